@@ -1,0 +1,1 @@
+"""Answers derived from profiles and measurements."""

@@ -1,0 +1,1 @@
+"""Bundled CUDA kernels with their launch files."""

@@ -1,0 +1,1 @@
+"""Machine code: parsers, the opcode table, binaries and the control-flow graph."""

@@ -1,0 +1,1 @@
+"""Hardware as validated data."""

@@ -1,0 +1,1 @@
+"""The timing model and the profile that it records."""

@@ -1,0 +1,54 @@
+"""What a simulation records. Views read this and nothing else."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+
+from cyclestack.models.gpu import Gpu
+from cyclestack.traces.trace import LaunchShape
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """How much of a launch was simulated. The rest is extrapolated."""
+
+    timed_sms: int
+    timed_blocks: int
+    timed_cycles: int
+    timed_warp_instructions: int
+    counted_blocks: int  # run to their end for the instruction counts
+    extrapolated: bool
+
+
+@dataclass(frozen=True, eq=False)
+class KernelProfile:
+    """One launch. Stacks and `outside` are cycles averaged over all schedulers, and add up to `cycles`."""
+
+    name: str
+    shape: LaunchShape
+    cycles: int
+    outside: Mapping[str, float]  # launch, idle
+    metrics: Mapping[str, float]
+    coverage: Coverage
+    # A row per static instruction: pc, text, control, file, line, source, ptx_line, ptx, executed,
+    # thread_executed, predicated_on, divergent_branches, global_sectors, shared_wavefronts.
+    instructions: pd.DataFrame
+    stacks: pd.DataFrame  # pc, component, cycles
+    warp_states: pd.DataFrame  # pc, reason, warp_cycles, not_issued
+    events: pd.DataFrame  # pc, event, count
+    notes: tuple[str, ...] = ()
+
+    @property
+    def warp_instructions(self) -> int:
+        return int(self.instructions["executed"].sum())
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """The launches of one run, with what is needed to repeat it."""
+
+    kernels: tuple[KernelProfile, ...]
+    gpu: Gpu
+    input_sha256: str
+    version: str

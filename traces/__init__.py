@@ -1,0 +1,1 @@
+"""What a launch executes: launch files, the emulator, trace files and importers."""

@@ -1,0 +1,106 @@
+"""Numba decorators for the hot loops, with a disk cache that notices edits to callees."""
+
+import hashlib
+import re
+import sys
+import warnings
+from collections.abc import Callable
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import caching
+from platformdirs import user_cache_path
+
+from cyclestack.errors import CyclestackWarning
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Record: TypeAlias = Any  # one element of a `record` array; its fields read as attributes
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+
+# Without the runtime there is no reference counting on array arguments, and no allocation either.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_PROJECT_IMPORT = re.compile(r"^from (cyclestack\.[\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
+
+
+def record(*fields: tuple[Any, ...]) -> np.dtype[Any]:
+    """Declare a struct whose fields are attributes, compiled or not."""
+    if clashes := [field[0] for field in fields if hasattr(np.record, field[0])]:
+        raise ValueError(f"uncompiled, NumPy's own attributes would hide the fields {clashes}")
+    return np.dtype((np.record, list(fields)), align=True)
+
+
+def compiled(function: Function) -> Function:
+    """Compile a function that only compiled code calls."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def entry_point(function: Function) -> Function:
+    """Compile a function that Python calls, and keep it on disk together with its callees."""
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    if not numba.config.DISABLE_JIT:
+        dispatcher._cache = _SourceKeyedCache(function)
+    return cast(Function, dispatcher)
+
+
+@cache
+def _source(module: str) -> str:
+    spec = find_spec(module)
+    return Path(spec.origin).read_text(encoding="utf-8") if spec and spec.origin else ""
+
+
+@cache
+def _imports(module: str) -> list[str]:
+    """List the project modules that `module` imports with `from`, which is the only form we use."""
+    found = []
+    for package, names in _PROJECT_IMPORT.findall(_source(module)):
+        found += [package, *(f"{package}.{name}" for name in re.findall(r"\w+", names))]
+    return [name for name in found if name in sys.modules]
+
+
+@cache
+def _sources_hash(module: str) -> str:
+    reached = [module]
+    for name in reached:
+        reached += [other for other in dict.fromkeys(_imports(name)) if other not in reached]
+    text = numba.__version__ + "".join(_source(name) for name in sorted(reached))
+    return hashlib.sha256(text.encode()).hexdigest()[:20]
+
+
+class _SourceKeyedLocator(caching._CacheLocator):  # type: ignore[misc]
+    """Numba's own locators watch one file only, and prefer to write beside it."""
+
+    def __init__(self, function: Callable[..., Any], file: str) -> None:
+        self._py_file = file
+        self._hash = _sources_hash(function.__module__)
+
+    def get_cache_path(self) -> str:
+        return str(Path(numba.config.CACHE_DIR or user_cache_path("cyclestack")) / self._hash)
+
+    def get_source_stamp(self) -> str:
+        return self._hash
+
+    def get_disambiguator(self) -> str:
+        return "0"
+
+    @classmethod
+    def from_function(cls, function: Callable[..., Any], file: str) -> "_SourceKeyedLocator":
+        return cls(function, file)
+
+
+class _SourceKeyedImpl(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (_SourceKeyedLocator,)
+
+
+class _SourceKeyedCache(caching.FunctionCache):  # type: ignore[misc]
+    _impl_class = _SourceKeyedImpl
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        try:
+            super().save_overload(signature, result)
+        except OSError as error:
+            cause = f"compiled code cannot be kept in {self.cache_path}: {error.strerror}"
+            warnings.warn(f"{cause}; set NUMBA_CACHE_DIR to a writable folder", CyclestackWarning, 1)
