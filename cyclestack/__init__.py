@@ -4,7 +4,9 @@ The names listed here are the whole public API. They load on first use, so that 
 can import `cyclestack.errors` and `--help` stays quick.
 """
 
+import sys
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 __version__ = "0.1.0"
@@ -12,6 +14,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "InputError": "cyclestack.errors",
     "Profile": "cyclestack.sim.profile",
+    "run": "cyclestack.api.run",
 }
 __all__ = list(_HOMES)
 
@@ -24,3 +27,13 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
+
+
+class _Package(ModuleType):
+    def __setattr__(self, name: str, value: object) -> None:
+        # Importing a subpackage binds its name here, which would hide the command's function of that name.
+        if name not in _HOMES or not isinstance(value, ModuleType):
+            super().__setattr__(name, value)
+
+
+sys.modules[__name__].__class__ = _Package

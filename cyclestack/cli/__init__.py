@@ -1,1 +1,71 @@
-"""The command line. Nothing below it prints."""
+"""The command line. Nothing below it prints.
+
+A command is a function `command` in the module of its name, and a line of COMMANDS. Only the module of
+the command being run is imported, so `--help` does not wait for NumPy and Numba.
+"""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from cyclestack import __version__
+from cyclestack.cli.output import messages_on_stderr
+from cyclestack.errors import InputError
+
+COMMANDS = {
+    "run": "Simulate a kernel and show what each instruction costs, and why.",
+}
+BAD_INPUT_STATUS = 2
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command and exit."""
+    words = sys.argv[1:] if arguments is None else list(arguments)
+    try:
+        with messages_on_stderr():
+            _application(words[0] if words else None)(words, prog_name="cyclestack")
+    except InputError as error:
+        typer.echo(f"error: {error}", err=True)
+        sys.exit(BAD_INPUT_STATUS)
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _application(chosen: str | None) -> typer.Typer:
+    application = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    application.callback()(_root)
+    for name, summary in COMMANDS.items():
+        module = f"cyclestack.cli.{name.replace('-', '_')}"
+        function = import_module(module).command if name == chosen else _not_chosen
+        application.command(name, short_help=summary)(function)
+    return application
+
+
+def _not_chosen() -> None:
+    raise InputError("command line: the command must be the first word; see cyclestack --help")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"cyclestack {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Per-instruction cycle stacks for NVIDIA GPU kernels, with no GPU.
+
+    Try: cyclestack run example:transpose-tiled
+    """

@@ -1,0 +1,5 @@
+"""`python -m cyclestack`."""
+
+from cyclestack.cli import main
+
+main()

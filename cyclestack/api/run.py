@@ -1,0 +1,36 @@
+"""`cyclestack.run`."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from cyclestack import __version__
+from cyclestack.api.workload import GpuChoice, PathLike, open_workload
+from cyclestack.sim.profile import Profile
+
+
+def run(
+    input: PathLike,
+    *,
+    launch: PathLike | None = None,
+    gpu: GpuChoice = None,
+    overrides: Mapping[str, object] | None = None,
+    kernel: str | None = None,
+    include_dirs: Sequence[PathLike] = (),
+    defines: Sequence[str] = (),
+    full: bool = False,
+    warm: bool = False,
+    progress: Callable[[str, float], None] | None = None,
+) -> Profile:
+    """Simulate the launches of `input` and give each instruction's cycle stack."""
+    from cyclestack.sim.simulate import simulate
+
+    workload = open_workload(
+        input,
+        launch=launch,
+        gpu=gpu,
+        overrides=overrides,
+        kernel=kernel,
+        include_dirs=include_dirs,
+        defines=defines,
+    )
+    kernels = simulate(workload.traces(), workload.gpu, full=full, warm=warm, progress=progress)
+    return Profile(kernels, workload.gpu, workload.input_sha256, __version__)

@@ -1,0 +1,62 @@
+"""Arguments and options that mean the same in every command.
+
+Declare one as `launch: Launch = None`, `settings: Settings = None` or `as_json: AsJson = False`.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cyclestack.errors import InputError
+
+Input = Annotated[
+    str,
+    typer.Argument(
+        metavar="INPUT",
+        help="CUDA source, PTX, a binary, a SASS listing, an Nsight Compute CSV, a trace, or example:NAME.",
+    ),
+]
+Result = Annotated[Path, typer.Argument(metavar="RESULT", help="A file saved by `run -o`.")]
+Launch = Annotated[
+    Path | None,
+    typer.Option(
+        "--launch", metavar="FILE", help="Grid, block and arguments. Default: the .toml beside INPUT."
+    ),
+]
+GpuChoice = Annotated[
+    str | None,
+    typer.Option(
+        "--gpu",
+        metavar="NAME|FILE",
+        help="A preset, a TOML file or an Nsight Compute raw-page CSV. Default: the preset for the code.",
+    ),
+]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set", metavar="KEY=VALUE", help="Override a field of the GPU, as in l2.size_bytes=20MiB."
+    ),
+]
+KernelPattern = Annotated[
+    str | None, typer.Option("--kernel", metavar="REGEX", help="Only the kernels whose name matches.")
+]
+IncludeDirs = Annotated[list[Path] | None, typer.Option("-I", metavar="DIR", help="Look for headers here.")]
+Defines = Annotated[list[str] | None, typer.Option("-D", metavar="NAME[=VALUE]", help="Define a macro.")]
+Full = Annotated[bool, typer.Option("--full", help="Simulate every block to its end; extrapolate nothing.")]
+Warm = Annotated[bool, typer.Option("--warm", help="Run each launch once before timing it.")]
+Top = Annotated[int, typer.Option("--top", min=1, metavar="N", help="How many rows to show.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def parse_settings(settings: Sequence[str] | None) -> dict[str, str]:
+    """Split each `--set KEY=VALUE`. The owner of the field reads the value."""
+    overrides: dict[str, str] = {}
+    for setting in settings or ():
+        key, _, value = (part.strip() for part in setting.partition("="))
+        if not key or not value:
+            raise InputError(f"--set {setting}: not KEY=VALUE; write it as in --set l2.size_bytes=20MiB")
+        if overrides.setdefault(key, value) != value:
+            raise InputError(f"--set {key}: given as both {overrides[key]} and {value}; keep one")
+    return overrides
