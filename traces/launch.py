@@ -1,0 +1,264 @@
+"""How a kernel is launched: its grid, its arguments and what its buffers hold. See docs/launch-files.md."""
+
+from collections.abc import Mapping, Sequence
+from math import isfinite, prod
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    StrictInt,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from cyclestack.errors import InputError, did_you_mean
+from cyclestack.isa.files import read_toml
+from cyclestack.traces.elements import ELEMENTS, Element, element_of, load_array
+
+FORMAT = 1
+BANK_BYTES = 1 << 16
+MAX_BLOCK_THREADS = 1024
+MAX_BUFFER_BYTES = 1 << 38
+_MAX_EXTENTS = {"grid": (2**31 - 1, 65535, 65535), "block": (1024, 1024, 64)}
+
+
+def _check_number(value: object) -> object:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if not isinstance(value, int | float):
+        raise ValueError(f"{value!r} is not a number; write it without quotes")
+    return int(value) if isinstance(value, bool) else value
+
+
+def _check_type(name: str) -> str:
+    if name.removesuffix("*") not in ELEMENTS:
+        raise ValueError(f"{name!r} is not a type; choose from {' '.join(ELEMENTS)}, with * for a buffer")
+    return name
+
+
+Number = Annotated[int | float, BeforeValidator(_check_number)]
+Count = Annotated[StrictInt, BeforeValidator(_check_number), Field(ge=0)]
+TypeName = Annotated[str, AfterValidator(_check_type)]
+
+
+class Contents(BaseModel, frozen=True, extra="forbid", arbitrary_types_allowed=True):
+    """What a buffer or a part of a constant bank holds before the launch."""
+
+    type: TypeName | None = None
+    count: Count | None = None
+    fill: Literal["zeros", "constant", "iota", "uniform", "normal"] | None = None
+    value: Number | None = None
+    low: Number | None = None
+    high: Number | None = None
+    values: tuple[Number, ...] | None = None
+    file: Path | None = None
+    array: np.ndarray[Any, Any] | None = Field(default=None, repr=False)  # from Python, or loaded from `file`
+
+    @property
+    def element(self) -> Element:
+        assert self.type is not None
+        return ELEMENTS[self.type.removesuffix("*")]
+
+    @property
+    def elements(self) -> int:
+        if self.count is not None:
+            return self.count
+        return len(self.values or ()) if self.array is None else self.array.nbytes // self.element.size_bytes
+
+    @property
+    def size_bytes(self) -> int:
+        return self.elements * self.element.size_bytes
+
+    @property
+    def bounds(self) -> tuple[int | float, int | float]:
+        return (0 if self.low is None else self.low, 1 if self.high is None else self.high)
+
+    def given(self, *keys: str) -> list[str]:
+        return [key for key in keys if getattr(self, key) is not None]
+
+    def check_contents(self) -> None:
+        if len(sources := self.given("fill", "values", "file" if self.file else "array")) > 1:
+            raise ValueError(f"{' and '.join(sources)} both give the contents; keep one")
+        if not self.given("count", "values", "array"):
+            raise ValueError("the size is not given; add count, values or file")
+        if (self.fill == "constant") != (self.value is not None):
+            raise ValueError('value and fill = "constant" go together in a buffer; give both or neither')
+        if self.given("low", "high") and self.fill != "uniform":
+            raise ValueError('low and high apply only to fill = "uniform"; add that or remove them')
+        if self.values is not None and not 0 < len(self.values) <= self.elements:
+            raise ValueError(f"values has {len(self.values)} entries; give from 1 to count")
+        if self.array is not None and self.array.nbytes != self.size_bytes:
+            raise ValueError(
+                f"the array has {self.array.size} elements, but count is {self.count}; drop count"
+            )
+        if self.size_bytes > MAX_BUFFER_BYTES:
+            raise ValueError(f"{self.size_bytes} bytes is more than any GPU holds; lower count")
+        self.element.encode([*(self.values or ()), self.value or 0])
+        if self.fill == "normal" and self.element.is_integer:
+            raise ValueError('fill = "normal" needs a floating-point type; use "uniform"')
+        if self.fill == "uniform":
+            low, high = self.bounds
+            if not (isfinite(low) and isfinite(high) and low < high):
+                raise ValueError(f"no finite number lies from low = {low} up to high = {high}; raise high")
+            self.element.encode([low, high - 1 if self.element.is_integer else high])
+
+
+_BUFFER_KEYS = ("count", "fill", "low", "high", "values", "file", "array")
+
+
+class Argument(Contents, frozen=True):
+    """A scalar, or a pointer to a buffer. Only a plain Python number may leave its type to the kernel."""
+
+    name: str | None = None
+    offset: Count | None = None  # bytes from the first parameter
+    same_as: str | None = None
+
+    @property
+    def is_pointer(self) -> bool:
+        return self.type is not None and self.type.endswith("*")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.is_pointer:
+            if extra := self.given(*_BUFFER_KEYS, "same_as"):
+                raise ValueError(f'{extra[0]} applies only to a buffer; write type = "{self.type or "f32"}*"')
+            if self.value is None:
+                raise ValueError("a scalar needs a value; add value = ...")
+            if self.type is not None:
+                self.element.encode([self.value])
+        elif self.same_as is None:
+            self.check_contents()
+        elif extra := self.given(*_BUFFER_KEYS, "value"):
+            raise ValueError(f"same_as takes the other buffer as it is; remove {extra[0]}")
+        return self
+
+
+class Constants(Contents, frozen=True):
+    """A part of a constant bank: `__constant__` data, or literals that the compiler put there."""
+
+    bank: Annotated[StrictInt, Field(ge=1, le=31)]
+    offset: Count = 0
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.type is None or self.type.endswith("*"):
+            raise ValueError('constants need a scalar type; add one such as type = "u32"')
+        self.check_contents()
+        if self.offset + self.size_bytes > BANK_BYTES:
+            raise ValueError(f"this ends past the bank's {BANK_BYTES} bytes; lower offset or count")
+        return self
+
+
+def _as_argument(item: object) -> object:
+    if isinstance(item, np.ndarray):
+        return {"type": f"{element_of(item.dtype).name}*", "array": item}
+    if isinstance(item, np.generic):
+        return {"type": element_of(item.dtype).name, "value": item.item()}
+    if item is None:
+        return {"type": "u64", "value": 0}
+    return {"value": item} if isinstance(item, int | float) else item
+
+
+class Launch(BaseModel, frozen=True, extra="forbid"):
+    """One launch. From Python, `args` may hold NumPy arrays and scalars, numbers, and None for null."""
+
+    kernel: str | None = None
+    grid: tuple[Count, Count, Count]
+    block: tuple[Count, Count, Count]
+    registers: Annotated[StrictInt, Field(ge=1, le=255)] | None = None
+    static_shared_bytes: Count | None = None
+    dynamic_shared_bytes: Count = 0
+    args: tuple[Annotated[Argument, BeforeValidator(_as_argument)], ...] = ()
+    constants: tuple[Constants, ...] = ()
+    origin: str = "launch"  # for messages
+
+    @field_validator("grid", "block", mode="before")
+    @classmethod
+    def _pad(cls, given: object) -> object:
+        extents = list(given) if isinstance(given, list | tuple | np.ndarray) else [given]
+        if not 1 <= len(extents) <= 3:
+            raise ValueError(f"has {len(extents)} dimensions; give one to three, as [x, y, z]")
+        return (*extents, 1, 1)[:3]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for key, limits in _MAX_EXTENTS.items():
+            for axis, extent, limit in zip("xyz", getattr(self, key), limits, strict=True):
+                if not 1 <= extent <= limit:
+                    raise ValueError(f"{key}.{axis} is {extent}, which no GPU can launch; use 1 to {limit}")
+        if (threads := prod(self.block)) > MAX_BLOCK_THREADS:
+            raise ValueError(
+                f"no GPU can launch a block of {threads} threads; use at most {MAX_BLOCK_THREADS}"
+            )
+        names = [argument.name for argument in self.args if argument.is_pointer and argument.name]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"two buffers are named {repeated[0]!r}; rename one")
+        return self
+
+
+def make_launch(fields: Mapping[str, object], origin: str = "launch") -> Launch:
+    """Validate the keys of a launch file, given as a mapping."""
+    try:
+        return Launch.model_validate({**fields, "origin": origin})
+    except ValidationError as error:
+        raise InputError(f"{origin}: {_explain(error, fields)}") from None
+
+
+def _explain(error: ValidationError, fields: Mapping[str, Any]) -> str:
+    # A misspelt key also leaves the right one missing, and is the better thing to report.
+    problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+    path = problem["loc"]
+    place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).lstrip(".")
+    if len(path) > 1 and path[0] == "args" and isinstance(fields["args"], list | tuple):
+        entry = fields["args"][int(path[1])]
+        place += f" ({entry['name']})" if isinstance(entry, dict) and "name" in entry else ""
+    if problem["type"] == "extra_forbidden":
+        models: dict[object, type[BaseModel]] = {"args": Argument, "constants": Constants}
+        known = set(models.get(path[0], Launch).model_fields) - {"origin", "array"}
+        return f"{place}: unknown key; {did_you_mean(str(path[-1]), known)}"
+    if problem["type"] == "missing":
+        return f"{place}: not given; add it"
+    if problem["type"] == "value_error":
+        cause = str(problem["ctx"]["error"])
+    else:
+        expected = problem["msg"].replace("valid tuple", "list").partition(" or instance")[0]
+        cause = f"{problem['input']!r} is not allowed; {expected[0].lower()}{expected[1:]}"
+    return f"{place}: {cause}" if place else cause
+
+
+def _load_files(entries: object, folder: Path, origin: str) -> None:
+    for entry in entries if isinstance(entries, list) else ():
+        if not isinstance(entry, dict) or "type" not in entry:
+            raise InputError(
+                f'{origin}: {entry!r} has no type; write {{ type = "i32", value = 1 }} or the like'
+            )
+        element = ELEMENTS.get(str(entry["type"]).removesuffix("*"))
+        if element and isinstance(entry.get("file"), str):
+            entry["array"] = load_array(folder / entry["file"], element)
+
+
+def read_launches(path: Path | str) -> tuple[Launch, ...]:
+    """Read a launch file: one launch, or several as `[[launches]]`."""
+    path = Path(path)
+    document = read_toml(path)
+    if (version := document.pop("format", FORMAT)) != FORMAT:
+        raise InputError(
+            f"{path}: is in format {version!r}, and this version reads {FORMAT}; upgrade cyclestack"
+        )
+    listed: Sequence[Any] = document.pop("launches", [{}])
+    if not (isinstance(listed, list) and listed and all(isinstance(entry, dict) for entry in listed)):
+        raise InputError(f"{path}: launches is not a list of tables; start each launch with [[launches]]")
+    launches = []
+    for number, entry in enumerate(listed, 1):
+        origin = f"{path}: launch {number}" if len(listed) > 1 else str(path)
+        fields = document | entry  # keys above the list apply to every launch
+        for key in ("args", "constants"):
+            _load_files(fields.get(key), path.parent, origin)
+        launches.append(make_launch(fields, origin))
+    return tuple(launches)
