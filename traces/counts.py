@@ -1,0 +1,65 @@
+"""Per-instruction counts, with the meanings of Nsight Compute's source page."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cyclestack.traces.coalescing import FOOTPRINT, coalesce, count_bits, describe_accesses
+from cyclestack.traces.jit import Array, Record, compiled, entry_point, record
+from cyclestack.traces.trace import DIVERGED, Chunk, Trace, TraceReader
+
+COUNT_NAMES = (
+    "executed",
+    "thread_executed",
+    "predicated_on",
+    "divergent_branches",
+    "global_sectors",
+    "shared_wavefronts",
+)
+COUNTS = record(*((name, np.int64) for name in COUNT_NAMES))
+
+CHUNK_STEPS = 1 << 15  # small enough for a chunk to stay in the host's cache
+SLICE_STEPS = 512
+
+
+def count_launch(trace: Trace, blocks: Array) -> Array:
+    """Run `blocks` to their end, and give COUNTS for each static instruction."""
+    counts = np.zeros(len(trace.kernel.instructions), COUNTS)
+    accesses = describe_accesses(trace.kernel)
+    footprint = np.zeros(1, FOOTPRINT)
+    for chunk in read_to_end(trace.open(), blocks, trace.shape.warps_per_block):
+        count_chunk(counts, accesses, footprint, chunk.steps, chunk.addresses)
+    return counts
+
+
+def read_to_end(reader: TraceReader, blocks: Array, warps_per_block: int) -> Iterator[Chunk]:
+    """Read whole blocks in order, as many at once as keep a chunk near CHUNK_STEPS."""
+    unfinished = blocks[:0]
+    started, batch = 0, 1
+    while started < len(blocks) or len(unfinished):
+        fresh = blocks[started : started + max(batch - len(unfinished), 0)]
+        started += len(fresh)
+        asked = np.concatenate([unfinished, fresh])
+        chunk = reader.read(asked, max(SLICE_STEPS, CHUNK_STEPS // (len(asked) * warps_per_block)))
+        unfinished = asked[~chunk.finished]
+        batch = min(max(CHUNK_STEPS * len(asked) // max(len(chunk.steps), 1), 1), 2 * batch)
+        yield chunk
+
+
+@entry_point
+def count_chunk(counts: Array, accesses: Array, footprint: Array, steps: Array, addresses: Array) -> None:
+    for step in steps:
+        count_step(counts[step.instruction], accesses[step.instruction], footprint[0], step, addresses)
+
+
+@compiled
+def count_step(counts: Record, access: Record, footprint: Record, step: Record, addresses: Array) -> None:
+    """Count one step, and leave its footprint behind if it has addresses."""
+    counts.executed += 1
+    counts.thread_executed += count_bits(int(step.active))
+    counts.predicated_on += count_bits(int(step.enabled))
+    counts.divergent_branches += int(step.marks & DIVERGED != 0)
+    if step.address_row >= 0:
+        coalesce(footprint, access, step, addresses)
+        counts.global_sectors += footprint.global_sectors
+        counts.shared_wavefronts += footprint.shared_wavefronts
