@@ -26,6 +26,10 @@ class Register:
     inverted: bool = False  # ~R0, !P0
     suffixes: tuple[str, ...] = ()  # reuse, 64, U32, X4, H0_H0, B1, ROW, ...
 
+    @property
+    def is_predicate(self) -> bool:
+        return self.file in (RegisterFile.PREDICATE, RegisterFile.UNIFORM_PREDICATE)
+
 
 @dataclass(frozen=True, slots=True)
 class Immediate:
@@ -52,17 +56,19 @@ class Constant:
 
 @dataclass(frozen=True, slots=True)
 class Address:
-    """`desc[descriptor][base + uniform + offset]`."""
+    """`desc[descriptor][base + uniform + offset]`, or a tensor operand such as `gdesc[UR4]`."""
 
     base: Register | None = None
     uniform: Register | None = None
     offset: int = 0
     descriptor: Register | None = None
+    kind: str = ""  # the word before a lone bracket: gdesc, idesc, tmem, desc
+    suffixes: tuple[str, ...] = ()  # tnspA, negB, ...
 
 
 @dataclass(frozen=True, slots=True)
 class Name:
-    """A special register or a keyword, as printed: SR_TID.X, SRZ, PR, 2D, gsb0."""
+    """A special register, a keyword or an unlinked symbol, as printed: SR_TID.X, SRZ, PR, 2D, gsb0."""
 
     text: str
 

@@ -38,6 +38,7 @@ class Instruction:
     control: Control | None = None  # None where the input has no control bits
     source: SourceLine | None = None
     ptx: SourceLine | None = None
+    indirect_targets: tuple[int, ...] = ()  # where a BRX may go, if the input tells
 
 
 @dataclass(frozen=True, slots=True)
