@@ -1,8 +1,266 @@
-"""A GPU as validated, frozen data."""
+"""A GPU as validated, frozen data. Times are SM cycles unless a name says otherwise."""
 
-from pydantic import BaseModel
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
+
+from cyclestack.errors import InputError, did_you_mean
+
+# The engine's arrays have these fixed capacities, so that no setting needs a recompilation.
+MAX_SMS = 512
+MAX_SCHEDULERS = 8
+MAX_WARPS_PER_SCHEDULER = 32
+MAX_BLOCKS_PER_SM = 64
+MAX_QUEUE_ENTRIES = 64
+MAX_PENDING_LINES = 2048
+MAX_L1_BYTES = 4 << 20
+MAX_L2_BYTES = 1 << 30
+MAX_SLICES = 512
+MAX_FETCH_BYTES = 512 << 10
+LINE_BYTES = 128
 
 
-class Gpu(BaseModel, frozen=True, extra="forbid"):
+def _parse_size(size: object) -> object:
+    return int(TypeAdapter(ByteSize).validate_python(size)) if isinstance(size, str) else size
+
+
+Size = Annotated[int, BeforeValidator(_parse_size), Field(ge=0)]  # 20971520 or "20MiB"
+Cycles = Annotated[int, Field(ge=1, le=100_000)]
+ExtraCycles = Annotated[int, Field(ge=0, le=100_000)]
+Rate = Annotated[float, Field(ge=0.01, le=100_000)]
+Lanes = Annotated[int, Field(ge=1, le=1024)]  # per SM per cycle
+Ways = Annotated[int, Field(ge=1, le=64)]
+QueueEntries = Annotated[int, Field(ge=1, le=MAX_QUEUE_ENTRIES)]
+Replacement = Literal["lru", "fifo", "random"]
+WarpPolicy = Literal["greedy-youngest", "greedy-oldest", "round-robin"]
+
+
+class Origin(StrEnum):
+    MEASURED = "measured"
+    PUBLISHED = "published"
+    FITTED = "fitted"
+    ASSUMED = "assumed"
+
+
+class _Spec(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    pass
+
+
+class Provenance(_Spec, frozen=True):
+    origin: Origin
+    source: str = ""
+
+
+class LaunchSpec(_Spec, frozen=True):
+    overhead_cycles: ExtraCycles  # of every kernel, with no warp resident
+    block_latency_cycles: Annotated[int, Field(ge=8, le=100_000)]  # from a block's end to its successor
+    block_interval_cycles: Rate  # between two blocks, over the whole GPU
+    warp_interval_cycles: Rate  # between two new warps of one SM
+
+
+class SmSpec(_Spec, frozen=True):
+    schedulers: Annotated[int, Field(ge=1, le=MAX_SCHEDULERS)]
+    warp_policy: WarpPolicy
+    max_warps: Annotated[int, Field(ge=1)]
+    max_blocks: Annotated[int, Field(ge=1, le=MAX_BLOCKS_PER_SM)]
+    registers: Annotated[int, Field(ge=256, le=1 << 24)]
+    register_read_window_cycles: Annotated[int, Field(ge=2, le=64)]  # to read operands before issue stalls
+    register_bank_words: Annotated[int, Field(ge=1, le=4)]  # operands that each bank delivers a cycle
+    branch_cycles: ExtraCycles  # to resolve a jump, after its stall count
+    refetch_cycles: ExtraCycles  # to refill the instruction buffer after a jump
+    switch_cycles: ExtraCycles  # to turn to another group of a diverged warp
+    barrier_cycles: Cycles  # from the last arrival to the release
+    exit_cycles: ExtraCycles
+
+    @model_validator(mode="after")
+    def _warps_fit(self) -> Self:
+        if self.max_warps > self.schedulers * MAX_WARPS_PER_SCHEDULER:
+            raise ValueError(f"a scheduler holds at most {MAX_WARPS_PER_SCHEDULER} of sm.max_warps")
+        return self
+
+
+class PipeSpec(_Spec, frozen=True):
+    fma_lanes: Lanes  # above imad_lanes, the rest is a second pipe that runs FP32 only
+    imad_lanes: Lanes
+    alu_lanes: Lanes
+    fp16_lanes: Lanes
+    fp64_lanes: Lanes  # under 16, it is one unit that the schedulers share
+    xu_lanes: Lanes
+    tensor_macs: Annotated[int, Field(ge=0, le=1 << 20)]  # dense FP16 multiply-adds per SM per cycle
+    tensor_fp32_slowdown: Annotated[int, Field(ge=1, le=8)]  # of accumulating in FP32
+    xu_queue_entries: QueueEntries
+    xu_latency_cycles: Cycles
+    fp64_latency_cycles: Cycles
+    tensor_latency_cycles: Cycles
+    control_latency_cycles: Cycles  # special registers, R2UR, BMOV
+    constant_latency_cycles: Cycles  # LDC on a hit
+
+
+class FetchSpec(_Spec, frozen=True):
+    """Instructions and constants: a small first level each, over one cache per SM."""
+
+    l0_bytes: Annotated[Size, Field(ge=LINE_BYTES, le=MAX_FETCH_BYTES)]
+    constant_bytes: Annotated[Size, Field(ge=LINE_BYTES, le=MAX_FETCH_BYTES // 2)]
+    l1_bytes: Annotated[Size, Field(ge=LINE_BYTES, le=MAX_FETCH_BYTES)]
+    l1_latency_cycles: Cycles
+    prefetch_lines: Annotated[int, Field(ge=0, le=32)]
+    instruction_miss_cycles: Cycles
+    constant_miss_cycles: Cycles
+
+
+class LsuSpec(_Spec, frozen=True):
+    queue_entries: QueueEntries  # per scheduler; when full, mio_throttle
+    global_queue_entries: QueueEntries  # how many of them may be global or local; when full, lg_throttle
+    queue_interval_cycles: Cycles  # between two instructions leaving one scheduler's queue
+    interval_cycles: Cycles  # between two instructions of the SM
+    wavefront_cycles: Rate
+    shared_latency_cycles: Annotated[int, Field(ge=8, le=100_000)]
+
+
+class L1Spec(_Spec, frozen=True):
+    size_bytes: Annotated[Size, Field(le=MAX_L1_BYTES)]  # data cache and shared memory together
+    carveouts_bytes: Annotated[tuple[Size, ...], Field(min_length=1)]  # what shared memory can take of it
+    min_carveout_bytes: Size  # the launch gets the smallest one from here up that costs no occupancy
+    reserved_shared_bytes: Size  # per block
+    ways: Ways
+    replacement: Replacement
+    latency_cycles: Annotated[int, Field(ge=8, le=100_000)]  # load to use, on a hit
+    pending_lines: Annotated[int, Field(ge=1, le=MAX_PENDING_LINES)]  # loads awaiting L2
+    pending_stores: Annotated[int, Field(ge=1, le=MAX_PENDING_LINES)]
+    request_cycles: Annotated[float, Field(ge=0.5, le=1000)]  # per packet or stored sector sent to L2
+    reply_bytes_per_cycle: Rate
+
+    @model_validator(mode="after")
+    def _leaves_a_cache(self) -> Self:
+        if self.size_bytes - min(self.carveouts_bytes) < self.ways * LINE_BYTES:
+            raise ValueError("l1.size_bytes leaves no whole set beside the smallest of l1.carveouts_bytes")
+        return self
+
+
+class L2Spec(_Spec, frozen=True):
+    size_bytes: Annotated[Size, Field(le=MAX_L2_BYTES)]
+    slices: Annotated[int, Field(ge=1, le=MAX_SLICES)]
+    partitions: Annotated[int, Field(ge=1, le=2)]  # each SM reads through its own half
+    ways: Ways
+    replacement: Replacement
+    clock_ratio: Annotated[float, Field(ge=0.1, le=10)]  # L2 and crossbar clock over the SM clock
+    slice_bytes_per_l2_cycle: Rate
+    latency_l2_cycles: Annotated[int, Field(ge=80, le=100_000)]  # what a hit adds to l1.latency_cycles
+    far_latency_l2_cycles: ExtraCycles  # what the other partition adds
+    atomic_l2_cycles: Rate  # between two atomics on one line
+
+    @model_validator(mode="after")
+    def _slices_hold_a_set(self) -> Self:
+        if self.slices < self.partitions or self.size_bytes < self.slices * self.ways * LINE_BYTES:
+            raise ValueError("each partition needs a slice, and each slice a whole set of l2.ways lines")
+        return self
+
+
+class DramSpec(_Spec, frozen=True):
+    bus_bits: Annotated[int, Field(ge=16, le=1 << 16)]
+    clock_mhz: Rate  # as NVML reports it: two transfers a cycle
+    channels: Annotated[int, Field(ge=1, le=MAX_SLICES)]
+    latency_ns: Annotated[float, Field(ge=0, le=100_000)]  # what a miss adds to an L2 hit
+    efficiency: Annotated[float, Field(ge=0.01, le=1)]  # of the pins' rate, on streaming reads
+    write_efficiency: Annotated[float, Field(ge=0.01, le=1)]
+    turnaround_ns: Annotated[float, Field(ge=0, le=1000)]  # mean cost of a write that follows a read
+    burst_bytes: Annotated[
+        int, Field(ge=32, le=LINE_BYTES, multiple_of=32)
+    ]  # the least bus time of an access
+    inline_ecc: bool  # check bits share the data pins, as on GDDR
+
+    @property
+    def peak_bytes_per_ns(self) -> float:
+        return self.bus_bits / 8 * 2 * self.clock_mhz / 1000
+
+
+@dataclass(frozen=True)
+class Setting:
+    key: str
+    value: Any
+    origin: Origin
+    source: str
+
+
+class Gpu(_Spec, frozen=True):
     name: str
-    sm_version: int
+    sm_version: Annotated[int, Field(ge=70, le=999)]
+    sm_count: Annotated[int, Field(ge=1, le=MAX_SMS)]
+    clock_mhz: Annotated[float, Field(ge=10, le=100_000)]
+    launch: LaunchSpec
+    sm: SmSpec
+    pipes: PipeSpec
+    fetch: FetchSpec
+    lsu: LsuSpec
+    l1: L1Spec
+    l2: L2Spec
+    dram: DramSpec
+    provenance: Mapping[str, Provenance] = {}
+
+    def fields(self) -> list[Setting]:
+        """List every field under its dotted key, with where its value came from."""
+        unknown = Provenance(origin=Origin.ASSUMED)
+        return [
+            Setting(key, value, **dict(self.provenance.get(key, unknown)))
+            for key, value in _flatten(self.model_dump(exclude={"provenance"}))
+        ]
+
+    def override(
+        self, values: Mapping[str, object], origin: Origin = Origin.ASSUMED, source: str = "--set"
+    ) -> "Gpu":
+        """Give a copy with some dotted keys changed. A value is applied or refused, never adjusted."""
+        changed = [Setting(key, value, origin, source) for key, value in values.items()]
+        return build_gpu([*self.fields(), *changed], source)
+
+
+def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def field_keys() -> list[str]:
+    keys = []
+    for name, field in Gpu.model_fields.items():
+        parts = getattr(field.annotation, "model_fields", None)
+        keys += [f"{name}.{part}" for part in parts] if parts else [name]
+    keys.remove("provenance")
+    return keys
+
+
+def build_gpu(settings: list[Setting], place: str) -> Gpu:
+    """Validate settings, of which later ones win."""
+    known = field_keys()
+    tree: dict[str, Any] = {"provenance": {}}
+    for setting in settings:
+        if setting.key not in known:
+            raise InputError(
+                f"{place}: a GPU has no field {setting.key!r}; {did_you_mean(setting.key, known)}"
+            )
+        group, _, name = setting.key.rpartition(".")
+        (tree.setdefault(group, {}) if group else tree)[name] = setting.value
+        tree["provenance"][setting.key] = Provenance(origin=setting.origin, source=setting.source)
+    try:
+        return Gpu.model_validate(tree)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = ".".join(map(str, fault["loc"]))
+        if fault["type"] == "missing":
+            raise InputError(
+                f'{place}: {key} is missing; give it, or start from a preset with base = "a100"'
+            ) from None
+        given = "" if isinstance(fault["input"], dict) else f" = {fault['input']!r}"
+        raise InputError(f"{place}: {key}{given}: {fault['msg'].removeprefix('Value error, ')}") from None

@@ -1,0 +1,70 @@
+"""What the device attributes and clocks of an Nsight Compute profile say about a GPU."""
+
+from collections.abc import Mapping
+
+from cyclestack.errors import InputError
+from cyclestack.models.gpu import Gpu, Origin
+
+_ATTRIBUTE = "device__attribute_"
+_FIELD_OF_METRIC = {
+    _ATTRIBUTE + "multiprocessor_count": "sm_count",
+    _ATTRIBUTE + "max_warps_per_multiprocessor": "sm.max_warps",
+    _ATTRIBUTE + "max_blocks_per_multiprocessor": "sm.max_blocks",
+    _ATTRIBUTE + "max_registers_per_multiprocessor": "sm.registers",
+    _ATTRIBUTE + "reserved_shared_memory_per_block": "l1.reserved_shared_bytes",
+    _ATTRIBUTE + "l2_cache_size": "l2.size_bytes",
+    _ATTRIBUTE + "global_memory_bus_width": "dram.bus_bits",
+    "launch__shared_mem_config_size": "l1.min_carveout_bytes",
+}
+_NARROWEST_HBM_BITS = 1024
+
+
+def architecture_of(numbers: Mapping[str, float], texts: Mapping[str, str], place: str) -> int:
+    if (major := numbers.get(_ATTRIBUTE + "compute_capability_major")) is not None:
+        return int(10 * major + numbers.get(_ATTRIBUTE + "compute_capability_minor", 0))
+    if (digits := texts.get("CC", "").replace(".", "").replace(",", "")).isdecimal():
+        return int(digits)
+    raise InputError(f"{place}: no compute capability among its metrics; export with ncu --page raw --csv")
+
+
+def refine(preset: Gpu, numbers: Mapping[str, float], texts: Mapping[str, str], place: str) -> Gpu:
+    values: dict[str, object] = {
+        field: int(numbers[metric]) for metric, field in _FIELD_OF_METRIC.items() if metric in numbers
+    }
+    values["name"] = texts.get(_ATTRIBUTE + "display_name", preset.name)
+    values["sm_version"] = max(architecture_of(numbers, texts, place), preset.sm_version)
+    values |= _memory_shape(preset, numbers) | _clocks(preset, numbers)
+    return preset.override(values, Origin.MEASURED, place)
+
+
+def _memory_shape(preset: Gpu, numbers: Mapping[str, float]) -> dict[str, object]:
+    values: dict[str, object] = {}
+    if slices := numbers.get(_ATTRIBUTE + "l2s_count"):
+        # The attribute counts disabled slices too; the cache's size tells how many work.
+        slice_bytes = preset.l2.size_bytes / preset.l2.slices
+        working = round(numbers.get(_ATTRIBUTE + "l2_cache_size", 0) / slice_bytes)
+        values["l2.slices"] = working if slices / 2 < working < slices else int(slices)
+    if bus_bits := numbers.get(_ATTRIBUTE + "global_memory_bus_width"):
+        values["dram.channels"] = max(round(preset.dram.channels * bus_bits / preset.dram.bus_bits), 1)
+        values["dram.inline_ecc"] = (
+            bool(numbers.get(_ATTRIBUTE + "ecc_enabled")) and bus_bits < _NARROWEST_HBM_BITS
+        )
+    return values
+
+
+def _clocks(preset: Gpu, numbers: Mapping[str, float]) -> dict[str, object]:
+    def measured_mhz(unit: str) -> float:
+        return numbers.get(f"{unit}__cycles_elapsed.avg.per_second", 0) / 1e6
+
+    values: dict[str, object] = {}
+    if sm_mhz := measured_mhz("gpc") or measured_mhz("sm"):
+        values["clock_mhz"] = sm_mhz
+        if measured_mhz("lts"):
+            values["l2.clock_ratio"] = measured_mhz("lts") / sm_mhz
+    rated_mhz = numbers.get(_ATTRIBUTE + "memory_clock_rate", 0) / 1e3
+    if dram_mhz := measured_mhz("dram") or rated_mhz:
+        values["dram.clock_mhz"] = dram_mhz
+        # DRAM timings are counted in its own cycles. This also cancels the low reading
+        # that all clocks of a very short kernel share.
+        values["dram.latency_ns"] = preset.dram.latency_ns * (rated_mhz or dram_mhz) / dram_mhz
+    return values
