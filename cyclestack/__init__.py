@@ -13,7 +13,9 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "InputError": "cyclestack.errors",
+    "Measurement": "cyclestack.measure.measurement",
     "Profile": "cyclestack.sim.profile",
+    "read_measurements": "cyclestack.measure.reading",
     "run": "cyclestack.api.run",
 }
 __all__ = list(_HOMES)

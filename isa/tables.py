@@ -40,7 +40,7 @@ def split_rows(text: str, origin: str, is_header: Callable[[Sequence[str]], bool
 
 
 def _rows(text: str, origin: str, delimiter: str) -> list[Row]:
-    # A line at a time: no profiler breaks a cell, and a stray quote in a program's output must not eat the table.
+    # A line at a time, so that a stray quote in the profiled program's output cannot swallow the table.
     rows = []
     for number, line in enumerate(io.StringIO(text), 1):
         try:
@@ -106,8 +106,8 @@ class NumberStyle:
         if whole:
             return max(readings.values())
         raise InputError(
-            f"{place}: {cell} may be {min(readings.values()):g} or {max(readings.values()):g}, and the file's "
-            "other numbers do not tell which; export it again with LC_ALL=C"
+            f"{place}: {cell} may be {min(readings.values()):g} or {max(readings.values()):g}, and the "
+            "file's other numbers do not tell which; export it again with LC_ALL=C"
         )
 
 

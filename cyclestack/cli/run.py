@@ -1,6 +1,5 @@
 """`cyclestack run`."""
 
-
 import typer
 
 import cyclestack

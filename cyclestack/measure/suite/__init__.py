@@ -1,0 +1,1 @@
+"""Microbenchmarks that run both on a GPU and in the simulator."""

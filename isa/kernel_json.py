@@ -1,0 +1,59 @@
+"""A kernel inside one of our JSON files. Operands are left out, and parsed again from the text."""
+
+from dataclasses import replace
+from typing import Self
+
+from pydantic import BaseModel
+
+from cyclestack.errors import InputError
+from cyclestack.isa.control import format_control, parse_control
+from cyclestack.isa.instructions import parse_instruction
+from cyclestack.isa.program import DeviceVariable, Instruction, Kernel, Parameter, SourceLine
+
+
+class _StoredInstruction(BaseModel):
+    pc: int
+    text: str
+    control: str | None = None
+    source: SourceLine | None = None
+    ptx: SourceLine | None = None
+    indirect_targets: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, instruction: Instruction) -> Self:
+        control = format_control(instruction.control) if instruction.control else None
+        return cls.model_validate(
+            {**{name: getattr(instruction, name) for name in cls.model_fields}, "control": control}
+        )
+
+    def restore(self) -> Instruction:
+        parsed = parse_instruction(self.text, self.pc, parse_control(self.control) if self.control else None)
+        return replace(parsed, source=self.source, ptx=self.ptx, indirect_targets=self.indirect_targets)
+
+
+class StoredKernel(BaseModel, ser_json_bytes="base64", val_json_bytes="base64"):
+    name: str
+    symbol: str
+    instructions: tuple[_StoredInstruction, ...]
+    sm: int | None
+    registers: int | None
+    static_shared_bytes: int | None
+    stack_bytes: int | None
+    parameters: tuple[Parameter, ...] | None
+    parameter_base: int | None
+    constant_banks: dict[int, bytes]
+    variables: tuple[DeviceVariable, ...]
+
+    @classmethod
+    def of(cls, kernel: Kernel) -> Self:
+        fields = {name: getattr(kernel, name) for name in cls.model_fields}
+        return cls.model_construct(
+            **fields | {"instructions": tuple(map(_StoredInstruction.of, kernel.instructions))}
+        )
+
+    def restore(self, origin: str) -> Kernel:
+        try:
+            instructions = tuple(each.restore() for each in self.instructions)
+        except InputError as error:
+            raise InputError(f"{origin}: {error}") from None
+        return Kernel(origin=origin, **dict(self) | {"instructions": instructions})
