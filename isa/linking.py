@@ -90,9 +90,9 @@ def _instruction(statement: Statement, base: int, values: Mapping[str, int], ori
         raise InputError(f"{origin}:{statement.line}: {error}") from None
     if "NAN" in text and statement.first_word is not None and instruction.opcode in _NAN_FROM_ENCODING:
         instruction = _with_nan_payload(instruction, statement.first_word)
-    if statement.source or statement.branch_labels:
+    if statement.source or statement.ptx or statement.branch_labels:
         targets = tuple(values[label] for label in statement.branch_labels if label in values)
-        return replace(instruction, source=statement.source, indirect_targets=targets)
+        return replace(instruction, source=statement.source, ptx=statement.ptx, indirect_targets=targets)
     return instruction
 
 

@@ -8,6 +8,7 @@ from cyclestack.isa.control import decode_control, parse_control
 from cyclestack.isa.program import INSTRUCTION_BYTES, Control, SourceLine
 
 UNNAMED_KERNEL = "kernel"
+PTX_SECTION = ".nv_debug_ptx_txt"  # the file name under which nvdisasm gives lines of PTX
 FIRST_WIDE_SM = 70  # instructions are 128 bits wide and carry their own control bits
 
 _STATEMENT = re.compile(
@@ -18,6 +19,9 @@ _BRANCH_TARGETS = re.compile(r'\(\*"BRANCH_TARGETS ([^"]*)"\*\)')
 # Comments, remarks such as (*"SpillRefill"*), and the scheduling hints that some tool versions print.
 _REMARK = re.compile(r'/\*[^*]*\*/|\(\*"[^"]*"\*\)|//.*|#.*|(?<=\s)(?:&\w+=\S+|\?\w+)')
 _LINE_MARKER = re.compile(r'//## File "([^"]*)", line (\d{1,9})')
+_LIBRARY_FILE = re.compile(
+    r"[/\\](include|triton[/\\]language)[/\\]+(crt|cccl|cuda|sm_|device_|math|standard|core)"
+)
 _TARGET = re.compile(r"(?:\.target\s+sm_|code for sm_|arch = sm_|\.headerflags\s.*?EF_CUDA_SM)(\d{2,3})")
 _SECTION = re.compile(r'\.section\s+"?([^\s,"]+)')
 _FUNCTION = re.compile(r"Function ?: *(\S.*)")
@@ -37,6 +41,7 @@ class Statement:
     text: str
     control: Control | None = None
     source: SourceLine | None = None
+    ptx: SourceLine | None = None
     first_word: int | None = None
     branch_labels: tuple[str, ...] = ()
 
@@ -70,6 +75,7 @@ class _Scanner:
         self.functions = [Function(UNNAMED_KERNEL, None)]
         self.sm: int | None = None
         self.source: SourceLine | None = None
+        self.ptx: SourceLine | None = None
         self.in_code = True
         self.inlined = False  # the last marker named an inlined line; those that follow name its callers
 
@@ -83,7 +89,7 @@ class _Scanner:
 
     def _begin(self, symbol: str) -> None:
         self.functions.append(Function(symbol, self.sm))
-        self.in_code, self.source = True, None
+        self.in_code, self.source, self.ptx = True, None, None
 
     def _structure(self, line: str) -> bool:
         """Take in a heading, a label or a directive, and tell whether the line was one."""
@@ -121,12 +127,16 @@ class _Scanner:
             raise InputError(f"label {name} is defined twice; rename one")
 
     def _line_marker(self, line: str) -> None:
-        if found := _LINE_MARKER.match(line):
-            # Keep the innermost line in the kernel's own file: a line of a toolkit header helps nobody.
-            outermost = _outermost_file(line) or found[1]
-            if not self.inlined or (self.source and self.source.file != outermost):
-                self.source = SourceLine(found[1], int(found[2]))
-            self.inlined = " inlined at " in line
+        if not (found := _LINE_MARKER.match(line)):
+            return
+        place = SourceLine(found[1], int(found[2]))
+        if place.file.startswith(PTX_SECTION):
+            self.ptx = place
+            return
+        # Of a chain of inlined calls, keep the innermost line that the user wrote.
+        if not self.inlined or (self.source and _LIBRARY_FILE.search(self.source.file)):
+            self.source = place
+        self.inlined = " inlined at " in line
 
     def _second_word(self, line: str) -> None:
         function = self.functions[-1]
@@ -150,15 +160,13 @@ class _Scanner:
         _check_order(function, pc)
         word, targets = _WORD.search(line), _BRANCH_TARGETS.search(line)
         control = parse_control(parts["control"]) if parts["control"] else None
-        statement = Statement(number, pc, text, control, self.source, int(word[1], 16) if word else None)
+        statement = Statement(number, pc, text, control, self.source, self.ptx)
+        if word:
+            statement.first_word = int(word[1], 16)
         if targets:
             statement.branch_labels = tuple(targets[1].replace(",", " ").split())
         function.statements.append(statement)
         self.inlined = False
-
-
-def _outermost_file(marker: str) -> str:
-    return marker.rpartition(' inlined at "')[2].partition('"')[0] if " inlined at " in marker else ""
 
 
 def _is_wide(function: Function) -> bool:

@@ -47,6 +47,7 @@ class Parameter:
     size_bytes: int
     type: str | None = None  # a launch-file type such as "f32*", where the input tells
     name: str | None = None
+    hidden: bool = False  # the compiler added it, and its launcher passes null: Triton's scratch pointers
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +76,8 @@ class Kernel:
     parameter_base: int | None = None  # offset of the first parameter in constant bank 0
     constant_banks: Mapping[int, bytes] = field(default_factory=dict)
     variables: tuple[DeviceVariable, ...] = ()
+    block: tuple[int, int, int] | None = None  # where the code is built for one block shape only
+    dynamic_shared_bytes: int | None = None  # where the compiler decides it, as Triton does
 
 
 @dataclass(frozen=True)

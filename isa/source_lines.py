@@ -1,0 +1,42 @@
+"""The text of the source lines that a kernel's line table names."""
+
+from dataclasses import replace
+from functools import cache
+from pathlib import Path, PureWindowsPath
+
+from cyclestack.errors import InputError
+from cyclestack.isa.files import read_text
+from cyclestack.isa.program import Kernel, SourceLine
+
+# A binary may name any path, and its lines end up in reports that get passed on: open only source code.
+_SOURCE_SUFFIXES = frozenset(
+    ".c .cc .cpp .cu .cuf .cuh .cxx .f90 .h .hh .hpp .hxx .inc .inl .jl .py .rs .tpp".split()  # noqa: SIM905
+)
+
+
+def with_source_text(kernel: Kernel, beside: Path) -> Kernel:
+    """Look each file up where the compiler saw it, then in `beside`. Drop PTX lines that have no text."""
+
+    @cache
+    def lines_of(file: str) -> list[str]:
+        for path in (beside / file, beside / PureWindowsPath(file).name):
+            try:
+                if path.suffix.lower() in _SOURCE_SUFFIXES and path.is_file():
+                    return read_text(path).split("\n")
+            except (InputError, OSError):
+                continue
+        return []
+
+    @cache
+    def filled(place: SourceLine | None) -> SourceLine | None:
+        if place is None or not 0 < place.line <= len(lines := lines_of(place.file)):
+            return place
+        return replace(place, text=lines[place.line - 1].strip())
+
+    instructions = tuple(
+        replace(each, source=filled(each.source), ptx=each.ptx if each.ptx and each.ptx.text else None)
+        if each.source or each.ptx
+        else each
+        for each in kernel.instructions
+    )
+    return replace(kernel, instructions=instructions)
