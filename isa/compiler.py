@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from cyclestack.errors import InputError, MissingToolError
+from cyclestack.isa.architectures import OLDEST_SM_OF_CUDA_13, target_name
 from cyclestack.isa.files import read_text
 from cyclestack.isa.toolkit import (
-    OLDEST_SM_OF_CUDA_13,
     find_tool,
     refusal,
     run_tool,
@@ -18,13 +18,7 @@ from cyclestack.isa.toolkit import (
     wheel_files,
 )
 
-DEFAULT_SM = 80
-_FIRST_SM_WITH_OWN_FEATURES = 90  # wgmma and tcgen05 exist only for sm_90a and its like
 _HOST_COMPILERS = ("g++", "cl")
-
-
-def architecture(sm: int) -> str:
-    return f"sm_{sm}a" if sm >= _FIRST_SM_WITH_OWN_FEATURES else f"sm_{sm}"
 
 
 def compile_cuda(
@@ -35,7 +29,7 @@ def compile_cuda(
     for folder in include_dirs:
         if not Path(folder).is_dir():
             raise InputError(f"-I {folder}: no such folder; check the path")
-    options = [f"-arch={architecture(sm)}", "-lineinfo", *(f"-D{define}" for define in defines)]
+    options = [f"-arch={target_name(sm)}", "-lineinfo", *(f"-D{define}" for define in defines)]
     options += [f"-I{Path(folder).resolve()}" for folder in (path.parent, *include_dirs)]
     if sm >= OLDEST_SM_OF_CUDA_13:
         try:
@@ -54,7 +48,7 @@ def assemble_ptx(text: str, sm: int, origin: str) -> bytes:
     with scratch_folder() as folder:
         # ptxas refuses any byte beyond ASCII, even in a comment.
         (folder / name).write_text(text, encoding="ascii", errors="replace")
-        arguments = [f"-arch={architecture(sm)}", "-lineinfo", "-o", "code.cubin", name]
+        arguments = [f"-arch={target_name(sm)}", "-lineinfo", "-o", "code.cubin", name]
         next_step = f"correct the PTX, or choose another GPU than sm_{sm}"
         run_tool(find_tool("ptxas", origin, sm), arguments, origin, next_step, folder)
         return (folder / "code.cubin").read_bytes()
@@ -66,7 +60,7 @@ def link_cubins(cubins: Sequence[bytes], sm: int, origin: str) -> bytes:
         names = [f"part-{number}.cubin" for number in range(len(cubins))]
         for name, cubin in zip(names, cubins, strict=True):
             (folder / name).write_bytes(cubin)
-        arguments = [f"-arch={architecture(sm)}", "-o", "linked.cubin", *names]
+        arguments = [f"-arch={target_name(sm)}", "-o", "linked.cubin", *names]
         run_tool(
             find_tool("nvlink", origin, sm), arguments, origin, "give the linked program instead", folder
         )

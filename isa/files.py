@@ -11,9 +11,10 @@ from typing import Any
 from cyclestack.errors import InputError
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, at_most: int = -1) -> bytes:
     try:
-        return path.read_bytes()
+        with path.open("rb") as file:
+            return file.read(at_most)
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}; check the path") from None
 

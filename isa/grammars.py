@@ -1,19 +1,39 @@
 """What the SASS and PTX parsers share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from typing import Any
 
-from lark import Lark, Transformer, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
+from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
+from lark.lark import PostLex
+
+MAX_NESTING = 200
+_DEPTH_CHANGE = {"LBRACE": 1, "LPAR": 1, "LSQB": 1, "RBRACE": -1, "RPAR": -1, "RSQB": -1}
+
+
+class _TooDeepError(UnexpectedToken):
+    pass
+
+
+class _NestingLimit(PostLex):
+    def process(self, stream: Iterator[Token]) -> Iterator[Token]:
+        depth = 0
+        for token in stream:
+            depth += _DEPTH_CHANGE.get(token.type, 0)
+            if depth > MAX_NESTING:
+                raise _TooDeepError(token, set())
+            yield token
 
 
 def build_parser(grammar: str, starts: Sequence[str], builder: Transformer[Any, Any]) -> Lark:
     """Build an LALR parser that calls `builder` as it reduces, so that no deep tree is ever walked."""
     text = files("cyclestack.isa").joinpath(grammar).read_text(encoding="utf-8")
-    return Lark(text, parser="lalr", start=list(starts), transformer=builder)
+    return Lark(text, parser="lalr", start=list(starts), transformer=builder, postlex=_NestingLimit())
 
 
 def describe(error: UnexpectedInput) -> str:
+    if isinstance(error, _TooDeepError):
+        return f"brackets are nested over {MAX_NESTING} deep"
     if isinstance(error, UnexpectedCharacters):
         return f"unexpected {error.char!r}"
     if isinstance(error, UnexpectedToken) and error.token.type != "$END":

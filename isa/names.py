@@ -9,6 +9,7 @@ from functools import cache
 from cyclestack.errors import InputError
 
 _MAX_DEMANGLED_SYMBOL = 4096  # the C++ runtime's demangler recurses
+_LISTED_NAMES = 20
 _LENGTH = re.compile(r"L?(\d{1,5})")
 _ANONYMOUS = re.compile(r"\(anonymous namespace\)::|<unnamed>::")
 _CPP_RUNTIMES = {"darwin": "libc++abi.dylib", "linux": "libstdc++.so.6"}
@@ -97,11 +98,15 @@ def kernel_filter(pattern: str | None) -> Callable[[str], bool]:
     return matches
 
 
-def no_kernel_error(origin: str, pattern: str | None, symbols: Iterable[str]) -> InputError:
+def list_names(symbols: Iterable[str]) -> str:
     names = sorted({function_name(symbol) for symbol in symbols})
-    if not names:
-        return InputError(
-            f"{origin}: holds no GPU kernel; give a file with a __global__ function or its code"
-        )
-    listed = ", ".join(names[:20]) + (f" and {len(names) - 20} more" if len(names) > 20 else "")
-    return InputError(f"{origin}: no kernel matches {pattern!r}; choose from {listed}")
+    more = f" and {len(names) - _LISTED_NAMES} more" if len(names) > _LISTED_NAMES else ""
+    return ", ".join(names[:_LISTED_NAMES]) + more
+
+
+def no_kernel_error(origin: str, pattern: str | None, symbols: Iterable[str]) -> InputError:
+    if names := list_names(symbols):
+        return InputError(f"{origin}: no kernel matches {pattern!r}; choose from {names}")
+    return InputError(
+        f"{origin}: holds no GPU kernel; define a __global__ function, and instantiate a template"
+    )

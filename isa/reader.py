@@ -1,19 +1,41 @@
-"""One way in for every kind of code."""
+"""One way in for every kind of code. A file's content tells its kind; its suffix settles only source code."""
 
+import codecs
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from cyclestack.isa.compiler import DEFAULT_SM, compile_cuda, link_cubins
-from cyclestack.isa.cubin import load_kernels
-from cyclestack.isa.elf import is_cubin, read_cubin
+from cyclestack.errors import InputError
+from cyclestack.isa.binaries import program_from_binary
+from cyclestack.isa.architectures import DEFAULT_SM
+from cyclestack.isa.compiler import compile_cuda
+from cyclestack.isa.elf import ELF_MAGIC, is_cubin
 from cyclestack.isa.files import read_bytes, read_text
-from cyclestack.isa.names import kernel_filter, no_kernel_error
-from cyclestack.isa.ncu_csv import parse_source_pages
+from cyclestack.isa.modules import program_from_cubins, program_from_ptx
+from cyclestack.isa.ncu_csv import parse_metric_pages, parse_source_pages
+from cyclestack.isa.opcodes import OPCODES
 from cyclestack.isa.profiled import program_from_pages
 from cyclestack.isa.program import Program
+from cyclestack.isa.signatures import with_declarations
 from cyclestack.isa.sass import parse_listing
-from cyclestack.isa.signatures import with_signature_types
-from cyclestack.isa.source_lines import with_source_text
+from cyclestack.isa.triton import metadata_file, program_from_triton
+
+MAX_FILE_BYTES = 256 << 20  # of text or of one cubin; a library may be of any size
+
+_HEAD_BYTES = 4096
+_CONTAINER_MAGICS = (ELF_MAGIC, b"\x50\xed\x55\xba", b"!<arch>\n", b"MZ\x90")
+_OTHER_FILES = {
+    b"NVR\0": "an Nsight Compute report; export it with `ncu --import FILE --page source --csv`",
+    b"\x1f\x8b": "a gzip archive; unpack it first",
+    b"PK\x03\x04": "a zip archive or a workbook; unpack it, or save the sheet as CSV",
+    b"\xfd7zXZ": "an xz archive; unpack it first",
+    b"BC\xc0\xde": "LLVM bitcode; lower it to PTX with llc first",
+}
+_KINDS = "CUDA source (.cu), PTX, a CUDA binary, a SASS listing, a source-page CSV or a Triton cache folder"
+_CUDA_SUFFIXES = (".cu", ".cuh")
+_PTX_HEADER = re.compile(r"^[ \t]*\.version\s+\d", re.MULTILINE)
+_SASS_OFFSET = re.compile(r"^[ \t]*/\*[0-9a-f]{4,8}\*/", re.MULTILINE)
+_FIRST_WORD = re.compile(r"^[ \t{]*(?:[.\w$]+: +)?(?:\[[^\]\n]*\][ \t]*)?(?:@\S+ +)?([A-Z]\w+)", re.MULTILINE)
 
 
 def read_program(
@@ -24,23 +46,68 @@ def read_program(
     defines: Sequence[str] = (),
     kernel: str | None = None,
 ) -> Program:
-    """Read the kernels whose names match the regex `kernel`. `sm` is the target for source code."""
+    """Read the kernels whose names match the regex `kernel`.
+
+    `sm` is the architecture to compile source code and PTX for, or to choose from a fat binary.
+    """
     path = Path(path)
-    image = (
-        compile_cuda(path, sm or DEFAULT_SM, include_dirs, defines)
-        if path.suffix == ".cu"
-        else read_bytes(path)
-    )
-    if is_cubin(image):
-        cubin = read_cubin(image, str(path))
-        if cubin.is_relocatable:
-            cubin = read_cubin(link_cubins([image], cubin.sm, str(path)), str(path))
-        entries = [each for each in cubin.kernels if kernel_filter(kernel)(each.name)]
-        if not entries:
-            raise no_kernel_error(str(path), kernel, (each.name for each in cubin.kernels))
-        kernels = load_kernels(cubin, entries)
-        return Program(tuple(with_source_text(with_signature_types(each), path.parent) for each in kernels))
-    text = read_text(path)
-    if pages := parse_source_pages(text, str(path)):
+    head = b"" if path.is_dir() else _read_head(path)
+    if path.suffix.lower() in _CUDA_SUFFIXES and not path.is_dir():
+        _check_is_text(path, head)
+        cubin, source = compile_cuda(path, sm or DEFAULT_SM, include_dirs, defines), read_text(path)
+        kernels = program_from_cubins([cubin], path, kernel).kernels
+        return Program(tuple(with_declarations(each, source) for each in kernels))
+    if include_dirs or defines:
+        raise InputError(f"{path}: -I and -D apply only to CUDA source in a .cu file; drop them")
+    if (path.is_dir() or path.suffix in (".json", ".cubin", ".ttir")) and (metadata := metadata_file(path)):
+        return program_from_triton(metadata, kernel)
+    if path.is_dir():
+        raise InputError(f"{path}: this folder holds no compiled Triton kernel; give {_KINDS}")
+    if is_cubin(head):
+        _check_size(path)
+        return program_from_cubins([read_bytes(path)], path, kernel)
+    if head.startswith(_CONTAINER_MAGICS):
+        return program_from_binary(path, sm, kernel)
+    _check_is_text(path, head)
+    return _program_from_text(read_text(path), path, sm, kernel)
+
+
+def _program_from_text(text: str, path: Path, sm: int | None, kernel: str | None) -> Program:
+    origin = str(path)
+    if _SASS_OFFSET.search(text):
+        return parse_listing(text, origin, kernel, sm)
+    if pages := parse_source_pages(text, origin):
         return program_from_pages(pages, kernel)
-    return parse_listing(text, str(path), kernel)
+    if path.suffix.lower() == ".ptx" or _PTX_HEADER.search(text):
+        return program_from_ptx(text, path, sm, kernel)
+    if "__global__" in text:
+        raise InputError(f"{path}: looks like CUDA source; give the kernel in a file whose name ends in .cu")
+    if parse_metric_pages(text, origin):
+        raise InputError(f"{path}: holds Nsight Compute's metrics but no code; export it with --page source")
+    if path.suffix.lower() == ".sass" or any(word[1] in OPCODES for word in _FIRST_WORD.finditer(text)):
+        return parse_listing(text, origin, kernel, sm)
+    raise InputError(f"{path}: {'holds no GPU code' if text.strip() else 'is empty'}; give {_KINDS}")
+
+
+def _read_head(path: Path) -> bytes:
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path}: is a pipe or a device; save its content to a file first")
+    return read_bytes(path, _HEAD_BYTES)
+
+
+def _check_is_text(path: Path, head: bytes) -> None:
+    for magic, advice in _OTHER_FILES.items():
+        if head.startswith(magic):
+            raise InputError(f"{path}: is {advice}")
+    if b"\0" in head and not head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise InputError(
+            f"{path}: is neither text nor a CUDA binary, or its header is damaged; give {_KINDS}"
+        )
+    _check_size(path)
+
+
+def _check_size(path: Path) -> None:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(
+            f"{path}: is larger than {MAX_FILE_BYTES >> 20} MiB; give only the kernels that you need"
+        )

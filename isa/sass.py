@@ -9,20 +9,28 @@
 '@P0 BRA 0x0'
 """
 
+from cyclestack.isa.architectures import rank_architectures
 from cyclestack.isa.instructions import parse_instruction
 from cyclestack.isa.linking import entry_points, link_kernel
-from cyclestack.isa.listing import scan_listing
+from cyclestack.isa.listing import Function, scan_listing
 from cyclestack.isa.names import kernel_filter, no_kernel_error
 from cyclestack.isa.program import Program
 
 __all__ = ["parse_instruction", "parse_listing"]
 
 
-def parse_listing(text: str, origin: str, kernel: str | None = None) -> Program:
-    """Read the output of nvdisasm or cuobjdump, or CuAssembler's notation. `kernel` is a regex."""
+def parse_listing(text: str, origin: str, kernel: str | None = None, sm: int | None = None) -> Program:
+    """Read the output of nvdisasm or cuobjdump, or CuAssembler's notation.
+
+    `kernel` is a regex. Of a kernel listed for several architectures, keep the one that suits `sm` best.
+    """
     functions = scan_listing(text, origin)
     entries, wanted = entry_points(functions), kernel_filter(kernel)
-    kernels = tuple(link_kernel(entry, functions, origin)[0] for entry in entries if wanted(entry.symbol))
-    if not kernels:
+    runnable, others = rank_architectures({entry.sm or 0 for entry in entries}, sm)
+    chosen: dict[str, Function] = {}
+    for entry in sorted(entries, key=lambda entry: [*runnable, *others].index(entry.sm or 0)):
+        if wanted(entry.symbol):
+            chosen.setdefault(entry.symbol, entry)
+    if not chosen:
         raise no_kernel_error(origin, kernel, (entry.symbol for entry in entries))
-    return Program(kernels)
+    return Program(tuple(link_kernel(entry, functions, origin)[0] for entry in chosen.values()))

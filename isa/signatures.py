@@ -26,10 +26,16 @@ _SCALARS = {
     "__nv_bfloat16": "bf16",
     "c10::Half": "f16",
     "c10::BFloat16": "bf16",
+    "half": "f16",
+    "unsigned": "u32",
+    "size_t": "u64",
+    **{f"{sign}int{bits}_t": f"{sign or 'i'}{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)},
     "float": "f32",
     "double": "f64",
 }
-_QUALIFIERS = re.compile(r"\b(const|volatile|restrict|__restrict)\b")
+_QUALIFIERS = re.compile(r"\b(const|volatile|restrict|__restrict|__restrict__|__grid_constant__)\b")
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_DECLARATION = re.compile(r"(.*[\s*&>])([A-Za-z_]\w*)", re.DOTALL)
 _VECTOR = re.compile(r"(u?)(char|short|int|long|longlong|float|double|__half|__nv_bfloat16)[1-4]")
 
 
@@ -58,6 +64,22 @@ def with_signature_types(kernel: Kernel) -> Kernel:
     if kernel.parameters is None or declarations is None or len(declarations) != len(kernel.parameters):
         return kernel
     return replace(kernel, parameters=tuple(map(_typed, kernel.parameters, declarations)))
+
+
+def with_declarations(kernel: Kernel, source: str) -> Kernel:
+    """Take the parameters' names from CUDA source, and their types too where `extern "C"` hid them."""
+    definition = rf"__global__[^;{{}}]*?\b{re.escape(kernel.name)}\s*(\([^;{{}}]*\))\s*\{{"
+    found = re.findall(definition, _COMMENT.sub(" ", source))
+    declarations = parameter_declarations(" ".join(found[0].split())) if len(found) == 1 else None
+    if kernel.parameters is None or declarations is None or len(declarations) != len(kernel.parameters):
+        return kernel
+
+    def declared(parameter: Parameter, declaration: str) -> Parameter:
+        if not (parts := _DECLARATION.fullmatch(declaration)):
+            return parameter
+        return replace(parameter if parameter.type else _typed(parameter, parts[1]), name=parts[2])
+
+    return replace(kernel, parameters=tuple(map(declared, kernel.parameters, declarations)))
 
 
 def _typed(parameter: Parameter, declaration: str) -> Parameter:

@@ -14,8 +14,10 @@ _SOURCE_SUFFIXES = frozenset(
 )
 
 
-def with_source_text(kernel: Kernel, beside: Path) -> Kernel:
-    """Look each file up where the compiler saw it, then in `beside`. Drop PTX lines that have no text."""
+def with_source_text(kernel: Kernel, input_path: Path, ptx: str | None = None) -> Kernel:
+    """Look each file up where the compiler saw it, then beside the input. PTX lines need `ptx`."""
+    beside = input_path.parent
+    ptx_lines = ptx.split("\n") if ptx else []
 
     @cache
     def lines_of(file: str) -> list[str]:
@@ -33,10 +35,14 @@ def with_source_text(kernel: Kernel, beside: Path) -> Kernel:
             return place
         return replace(place, text=lines[place.line - 1].strip())
 
+    @cache
+    def in_ptx(place: SourceLine | None) -> SourceLine | None:
+        if place is None or not 0 < place.line <= len(ptx_lines):
+            return None
+        return SourceLine(str(input_path), place.line, " ".join(ptx_lines[place.line - 1].split()))
+
     instructions = tuple(
-        replace(each, source=filled(each.source), ptx=each.ptx if each.ptx and each.ptx.text else None)
-        if each.source or each.ptx
-        else each
+        replace(each, source=filled(each.source), ptx=in_ptx(each.ptx)) if each.source or each.ptx else each
         for each in kernel.instructions
     )
     return replace(kernel, instructions=instructions)

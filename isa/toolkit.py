@@ -11,15 +11,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from cyclestack.errors import InputError, MissingToolError
+from cyclestack.isa.architectures import OLDEST_SM_OF_CUDA_13
 
-OLDEST_SM_OF_CUDA_13 = 75
 TOOL_TIMEOUT_S = 900
 _COMPLAINT_LINES = 12
 _WHEELS = {"cuobjdump": "nvidia-cuda-cuobjdump", "nvdisasm": "nvidia-cuda-nvdisasm"}
-
-
-class ToolRefusedError(InputError):
-    """A compiler or disassembler ran, and rejected its input."""
 
 
 def wheel_files(pattern: str) -> list[Path]:
@@ -83,11 +79,11 @@ def run_tool(
     return done.stdout
 
 
-def refusal(origin: str, tool: str, log: str, next_step: str) -> ToolRefusedError:
+def refusal(origin: str, tool: str, log: str, next_step: str) -> InputError:
     lines = [line for line in log.splitlines() if line.strip()]
     first = next((index for index, line in enumerate(lines) if re.search(r"error|fatal", line)), 0)
     complaint = "\n".join(f"  {line[:300]}" for line in lines[first : first + _COMPLAINT_LINES])
-    return ToolRefusedError(f"{origin}: {tool} rejects it; {next_step}:\n{complaint}")
+    return InputError(f"{origin}: {tool} rejects it; {next_step}:\n{complaint}")
 
 
 @contextmanager

@@ -1,0 +1,88 @@
+"""Writing launch files for a user to fill in."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any
+
+from cyclestack.isa.program import Kernel, Parameter
+from cyclestack.isa.signatures import UNKNOWN_POINTEE, signature_parameters
+
+PLACEHOLDER_GRID = (64, 1, 1)
+PLACEHOLDER_BLOCK = (256, 1, 1)
+_MAX_SPELT_OUT_BYTES = 64  # a larger struct gets its first word only
+_PLACEHOLDER_REGISTERS = 32
+
+
+@dataclass(frozen=True)
+class LaunchDraft:
+    fields: Mapping[str, Any]  # the keys of a launch file
+    remarks: Mapping[str | int, str] = field(default_factory=dict)  # by key, or by position in `args`
+
+
+def draft_launch(kernel: Kernel, known: Mapping[str, Any] | None = None) -> LaunchDraft:
+    """Fill in what the code tells and what is `known` (a profile's grid, say); mark the rest as placeholders."""
+    told = {"block": kernel.block, "dynamic_shared_bytes": kernel.dynamic_shared_bytes, **(known or {})}
+    placeholders: dict[str, Any] = {"grid": PLACEHOLDER_GRID, "block": PLACEHOLDER_BLOCK}
+    placeholders |= {"registers": _PLACEHOLDER_REGISTERS} if kernel.registers is None else {}
+    placeholders |= {"static_shared_bytes": 0} if kernel.static_shared_bytes is None else {}
+    placeholders["dynamic_shared_bytes"] = 0
+    fields = {"kernel": kernel.name, **placeholders} | {key: x for key, x in told.items() if x is not None}
+    remarks: dict[str | int, str] = {key: "placeholder" for key in placeholders if told.get(key) is None}
+    parameters = signature_parameters(kernel.symbol) if kernel.parameters is None else kernel.parameters
+    if parameters is None:
+        remarks["args"] = 'the input does not tell: list them as { type = "f32*", count = 1024 }'
+    threads = prod(fields["grid"]) * prod(fields["block"])
+    entries = [
+        entry
+        for number, parameter in enumerate(parameters or ())
+        if not parameter.hidden
+        for entry in _arguments(parameter, parameter.name or f"arg{number}", threads)
+    ]
+    fields["args"] = [argument for argument, _ in entries]
+    remarks |= {position: remark for position, (_, remark) in enumerate(entries) if remark}
+    return LaunchDraft(fields, remarks)
+
+
+def _arguments(parameter: Parameter, name: str, threads: int) -> Iterator[tuple[dict[str, Any], str]]:
+    type_name, size = parameter.type, parameter.size_bytes
+    if type_name is None:
+        word = 4 if size % 4 == 0 and parameter.offset % 4 == 0 else 1
+        for place in range(0, size if size <= _MAX_SPELT_OUT_BYTES else word, word):
+            fields = {"name": f"{name}_{place}", "type": f"u{word * 8}", "offset": parameter.offset + place}
+            remark = f"{name} has {size} bytes of a type that the input does not tell; write its fields"
+            yield fields | {"value": 0}, remark if place == 0 else ""
+    elif type_name.endswith("*"):
+        fill = {"fill": "uniform"} if "f" in type_name else {}
+        remark = "or a buffer of structs, counted in bytes" if type_name == UNKNOWN_POINTEE else ""
+        yield {"name": name, "type": type_name, "count": threads, **fill}, remark
+    else:
+        value = 1.0 if "f" in type_name else min(threads, 2**31 - 1) if size >= 4 else 1
+        yield {"name": name, "type": type_name, "value": value}, ""
+
+
+def format_launches(drafts: Sequence[LaunchDraft], heading: str) -> str:
+    """Give the text of a launch file, with an argument on each line."""
+    lines = [f"# {line}" for line in heading.splitlines()]
+    for draft in drafts:
+        lines += ["", "[[launches]]"] if len(drafts) > 1 else []
+        for key, value in draft.fields.items():
+            if key == "args":
+                lines.append(_remarked("args = [", draft.remarks.get(key)))
+                lines += (_remarked(f"  {_toml(x)},", draft.remarks.get(n)) for n, x in enumerate(value))
+                lines.append("]")
+            else:
+                lines.append(_remarked(f"{key} = {_toml(value)}", draft.remarks.get(key)))
+    return "\n".join(lines) + "\n"
+
+
+def _remarked(line: str, remark: str | None) -> str:
+    return f"{line}  # {remark}" if remark else line
+
+
+def _toml(value: object) -> str:
+    # TOML writers drop comments, hence this one. JSON spells strings, numbers and lists as TOML does.
+    if isinstance(value, Mapping):
+        return "{ " + ", ".join(f"{key} = {_toml(each)}" for key, each in value.items()) + " }"
+    return json.dumps(value, ensure_ascii=False)
