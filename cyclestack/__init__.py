@@ -17,6 +17,12 @@ _HOMES = {
     "Profile": "cyclestack.sim.profile",
     "read_measurements": "cyclestack.measure.reading",
     "run": "cyclestack.api.run",
+    "save": "cyclestack.report.result_file",
+    "load": "cyclestack.report.result_file",
+    "show": "cyclestack.api.show",
+    "inspect": "cyclestack.api.inspect",
+    "gpus": "cyclestack.api.gpus",
+    "examples": "cyclestack.api.examples",
 }
 __all__ = list(_HOMES)
 

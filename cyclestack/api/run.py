@@ -3,14 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from cyclestack import __version__
-from cyclestack.api.workload import GpuChoice, PathLike, open_workload
+from cyclestack.api.workload import GpuChoice, LaunchChoice, PathLike, open_workload
 from cyclestack.sim.profile import Profile
 
 
 def run(
     input: PathLike,
     *,
-    launch: PathLike | None = None,
+    launch: LaunchChoice = None,
     gpu: GpuChoice = None,
     overrides: Mapping[str, object] | None = None,
     kernel: str | None = None,
@@ -20,7 +20,12 @@ def run(
     warm: bool = False,
     progress: Callable[[str, float], None] | None = None,
 ) -> Profile:
-    """Simulate the launches of `input` and give each instruction's cycle stack."""
+    """Simulate the launches of `input` and give each instruction's cycle stack.
+
+    `launch` is a launch file, or its keys as a mapping, or a list of those. In a mapping, `args` may
+    hold NumPy arrays and scalars: `{"grid": 4, "block": 256, "args": [np.float32(2), x, y, len(x)]}`.
+    `gpu` is a preset's name, a file or a `Gpu`, and `overrides` changes its fields by dotted key.
+    """
     from cyclestack.sim.simulate import simulate
 
     workload = open_workload(

@@ -17,6 +17,10 @@ from cyclestack.errors import InputError
 
 COMMANDS = {
     "run": "Simulate a kernel and show what each instruction costs, and why.",
+    "show": "Show a saved result again.",
+    "inspect": "List the kernels of a file, without simulating.",
+    "gpus": "List the GPU presets, or one GPU's fields with their origins.",
+    "examples": "List the bundled kernels, or copy them to a folder.",
 }
 BAD_INPUT_STATUS = 2
 

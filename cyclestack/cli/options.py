@@ -1,11 +1,18 @@
 """Arguments and options that mean the same in every command.
 
-Declare one as `launch: Launch = None`, `settings: Settings = None` or `as_json: AsJson = False`.
+Declare one as `launch: Launch = None`, `settings: Settings = None` or `as_json: By = Annotated[
+    Literal["instruction", "line", "ptx"] | None,
+    typer.Option("--by", help="Show only this level: SASS instructions, source lines or PTX instructions."),
+]
+Launches = Annotated[
+    int, typer.Option("--launches", min=0, metavar="N", help="How many of the costliest launches to detail.")
+]
+AsJson = False`.
 """
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -60,3 +67,10 @@ def parse_settings(settings: Sequence[str] | None) -> dict[str, str]:
         if overrides.setdefault(key, value) != value:
             raise InputError(f"--set {key}: given as both {overrides[key]} and {value}; keep one")
     return overrides
+
+
+def check_writable(path: Path | None) -> None:
+    """Refuse a hopeless output path before the work, not after it."""
+    if path is not None and (path.is_dir() or not path.parent.is_dir()):
+        cause = "is a folder" if path.is_dir() else f"there is no folder {path.parent}"
+        raise InputError(f"{path}: cannot be written: {cause}; name a file in a folder that exists")

@@ -3,7 +3,7 @@
 import json
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -28,6 +28,22 @@ def _plain(value: Any) -> object:
 def print_view(view: "RenderableType") -> None:
     """Print a rich table or text. Brackets in it are SASS, never markup."""
     _console(stderr=False).print(view)
+
+
+def print_rows(rows: Sequence[Mapping[str, object]]) -> None:
+    """Print a plain table, with numbers to the right and a blank for None."""
+    from rich.table import Column, Table
+
+    numeric = {name for row in rows for name, cell in row.items() if isinstance(cell, int | float)}
+    textual = {name for row in rows for name, cell in row.items() if isinstance(cell, str)}
+    columns = [
+        Column(name, justify="right" if name in numeric - textual else "left", overflow="fold")
+        for name in (rows[0] if rows else ())
+    ]
+    table = Table(*columns, box=None, pad_edge=False, header_style="dim")
+    for row in rows:
+        table.add_row(*("" if cell is None else str(cell) for cell in row.values()))
+    print_view(table)
 
 
 def _console(*, stderr: bool) -> "Console":
@@ -62,7 +78,7 @@ def messages_on_stderr() -> Iterator[None]:
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, float], None]]:
     """Yield `progress(activity, fraction_done)`, drawn on a terminal only, and announce compilation."""
-    with _compilation_announced():
+    with compilation_announced():
         if not sys.stderr.isatty():
             yield lambda activity, fraction_done: None
             return
@@ -76,7 +92,7 @@ def progress_bar() -> Iterator[Callable[[str, float], None]]:
 
 
 @contextmanager
-def _compilation_announced() -> Iterator[None]:
+def compilation_announced() -> Iterator[None]:
     from numba.core import event
 
     class Announcer(event.Listener):  # type: ignore[misc]

@@ -1,10 +1,15 @@
 """`cyclestack run`."""
 
+
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
 import cyclestack
 from cyclestack.cli import options
 from cyclestack.cli.output import progress_bar
+from cyclestack.cli.show import print_profile
 
 
 def command(
@@ -17,8 +22,16 @@ def command(
     defines: options.Defines = None,
     full: options.Full = False,
     warm: options.Warm = False,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="RESULT", help="Save the result for other commands.")
+    ] = None,
+    by: options.By = None,
+    top: options.Top = 10,
+    launches: options.Launches = 3,
+    as_json: options.AsJson = False,
 ) -> None:
     """Simulate a kernel and show what each instruction costs, and why."""
+    options.check_writable(output)
     with progress_bar() as progress:
         profile = cyclestack.run(
             input,
@@ -32,5 +45,6 @@ def command(
             warm=warm,
             progress=progress,
         )
-    for result in profile.kernels:
-        typer.echo(f"{result.name}: {result.cycles} cycles")
+    if output is not None:
+        cyclestack.save(profile, output)
+    print_profile(profile, by=by, top=top, launches=launches, as_json=as_json)

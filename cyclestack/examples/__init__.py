@@ -1,1 +1,17 @@
-"""Bundled CUDA kernels with their launch files."""
+"""Bundled CUDA kernels. Each is NAME.cu, whose first line describes it, with the launch file NAME.toml."""
+
+from pathlib import Path
+
+from cyclestack.errors import InputError, did_you_mean
+
+_FOLDER = Path(__file__).parent
+
+
+def example_names() -> list[str]:
+    return sorted(path.stem for path in _FOLDER.glob("*.cu"))
+
+
+def example_source(name: str) -> Path:
+    if name not in (names := example_names()):
+        raise InputError(f"example:{name}: there is no such example; {did_you_mean(name, names)}")
+    return _FOLDER / f"{name}.cu"

@@ -1,0 +1,42 @@
+"""`cyclestack inspect`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import cyclestack
+from cyclestack.cli import options
+from cyclestack.cli.output import compilation_announced, print_json, print_rows
+from cyclestack.report.costs import records
+
+_OPCODES_SHOWN = 4
+
+
+def command(
+    input: options.Input,
+    gpu: options.GpuChoice = None,
+    kernel: options.KernelPattern = None,
+    include_dirs: options.IncludeDirs = None,
+    defines: options.Defines = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """List the kernels of a file with their size and resources, without simulating."""
+    with compilation_announced():
+        table = cyclestack.inspect(
+            input, gpu=gpu, kernel=kernel, include_dirs=include_dirs or (), defines=defines or ()
+        )
+    if as_json:
+        print_json({"format": 1, "kernels": records(table)})
+    else:
+        print_rows([_row(each) for each in records(table)])
+
+
+def _row(kernel: Mapping[str, Any]) -> dict[str, object]:
+    commonest = list(kernel["opcodes"].items())[:_OPCODES_SHOWN]
+    return {
+        "kernel": kernel["signature"],
+        "sm": kernel["sm"],
+        "instructions": kernel["instructions"],
+        "registers": kernel["registers"],
+        "shared bytes": kernel["static_shared_bytes"],
+        "commonest opcodes": ", ".join(f"{count} {opcode}" for opcode, count in commonest),
+    }

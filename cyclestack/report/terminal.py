@@ -1,0 +1,173 @@
+"""A profile for the terminal: the answer first, then the costliest code with its stacks."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import PureWindowsPath
+from typing import Any
+
+from rich.columns import Columns
+from rich.console import Console, ConsoleOptions, Group, RenderableType
+from rich.table import Column, Table
+from rich.text import Text
+
+from cyclestack.models.gpu import Gpu
+from cyclestack.report.causes import Cause, cycles_by_cause
+from cyclestack.report.costs import LEVELS, Level, costs, has_level, records
+from cyclestack.sim.profile import KernelProfile, Profile
+
+_TITLES = {"instruction": "Costliest instructions", "line": "By source line", "ptx": "By PTX instruction"}
+_ROLL_UP_ROWS = 5
+_BAR_CELLS = 20
+_WIDEST_CELLS = 100
+_LEGEND_SHARE = 0.0005  # a smaller one would print as 0.0%
+
+
+@dataclass(frozen=True)
+class _Bar:
+    """A stack by cause, scaled so that `full_cycles` fill the width."""
+
+    stack: Mapping[str, float]
+    full_cycles: float
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
+        bar, cycles_drawn = Text(no_wrap=True), 0.0
+        cells_per_cycle = min(options.max_width, _WIDEST_CELLS) / (self.full_cycles or 1)
+        for cause, cycles in cycles_by_cause(self.stack).items():
+            cycles_drawn += cycles
+            bar.append(_swatch(cause, console, round(cycles_drawn * cells_per_cycle) - len(bar)))
+        yield bar
+
+
+@dataclass(frozen=True)
+class _Legend:
+    stack: Mapping[str, float]
+    cycles: int
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Columns]:
+        shares = {cause: cycles / (self.cycles or 1) for cause, cycles in cycles_by_cause(self.stack).items()}
+        entries = [
+            Text.assemble(_swatch(cause, console, 1), f" {cause.name} {share:.1%}")
+            for cause, share in shares.items()
+            if share >= _LEGEND_SHARE
+        ]
+        yield Columns(entries, padding=(0, 3))
+
+
+def _swatch(cause: Cause, console: Console, cells: int) -> Text:
+    # Sixteen colours cannot tell the causes apart.
+    coloured = console.color_system in ("256", "truecolor") and not console.no_color
+    return Text(("█" if coloured and console.encoding.startswith("utf") else cause.letter) * cells, cause.colour)
+
+
+def profile_view(profile: Profile, *, by: Level | None = None, top: int = 10, launches: int = 3) -> Group:
+    """Lay out the `launches` costliest launches, each with its `top` rows at one level or at all."""
+    numbered = list(enumerate(profile.kernels, 1))
+    if len(numbered) == 1:
+        return Group(*_kernel_view(profile.kernels[0], profile.gpu, "", by, top))
+    parts = list(_launch_list(profile))
+    for number, kernel in sorted(numbered, key=lambda each: -each[1].cycles)[:launches]:
+        parts += [Text(), *_kernel_view(kernel, profile.gpu, f"Launch {number}, ", by, top)]
+    if len(numbered) > launches:
+        parts += [Text(), Text(f"Pass --launches {len(numbered)} to see every launch in detail.", "dim")]
+    return Group(*parts)
+
+
+def _launch_list(profile: Profile) -> Iterator[RenderableType]:
+    total = sum(kernel.cycles for kernel in profile.kernels)
+    longest = max(kernel.cycles for kernel in profile.kernels)
+    yield Text(f"{len(profile.kernels)} launches on {profile.gpu.name}: {_time(total, profile.gpu)}", "bold")
+    table = _table("launch", "kernel")
+    for number, kernel in enumerate(profile.kernels, 1):
+        bar = _Bar(_whole_stack(kernel), longest)
+        table.add_row(f"{kernel.cycles / total:.1%}", f"{kernel.cycles:,}", bar, str(number), Text(kernel.name))
+    yield table
+    yield _Legend(_whole_stack(*profile.kernels), total)
+
+
+def _kernel_view(
+    kernel: KernelProfile, gpu: Gpu, prefix: str, by: Level | None, top: int
+) -> Iterator[RenderableType]:
+    ranked = records(costs(kernel).head(top))
+    yield Text(f"{prefix}{kernel.name} on {gpu.name}: {_time(kernel.cycles, gpu)}", "bold")
+    if ranked and ranked[0]["stack"]:
+        yield Text(_verdict(ranked[0], kernel.cycles))
+    yield Text()
+    yield _Bar(_whole_stack(kernel), kernel.cycles)
+    yield _Legend(_whole_stack(kernel), kernel.cycles)
+    for level in [by] if by else LEVELS:
+        if has_level(kernel, level):
+            count = top if by else min(top, _ROLL_UP_ROWS)
+            rows = ranked if level == "instruction" else records(costs(kernel, level).head(count))
+            yield from (Text(), Text(_TITLES[level], "bold"), _cost_table(rows, level, kernel.cycles))
+        elif by:
+            yield Text(f"\nThe input has no such line information; --by {by} needs CUDA source or PTX.")
+    yield Text()
+    yield Text(_coverage(kernel, gpu), "dim")
+    yield from (Text(f"Note: {note}", "dim") for note in kernel.notes)
+
+
+def _time(cycles: int, gpu: Gpu) -> str:
+    return f"{cycles:,} simulated cycles, {cycles / gpu.clock_mhz:,.1f} us at {gpu.clock_mhz:,.0f} MHz"
+
+
+def _verdict(row: Mapping[str, Any], cycles: int) -> str:
+    place = _place(row) or f"pc {row['pc']:#06x}"
+    share, component = row["cycles"] / cycles, next(iter(row["stack"]))
+    return f"The costliest instruction is {row['text']} at {place}: {share:.0%} of the cycles, led by {component}."
+
+
+def _whole_stack(*kernels: KernelProfile) -> dict[str, float]:
+    stack: dict[str, float] = {}
+    for kernel in kernels:
+        parts = zip(kernel.stacks["component"].tolist(), kernel.stacks["cycles"].tolist(), strict=True)
+        for component, cycles in (*parts, *kernel.outside.items()):
+            stack[component] = stack.get(component, 0.0) + cycles
+    return stack
+
+
+def _table(key: str, code: str) -> Table:
+    return Table(
+        Column("share", justify="right", no_wrap=True),
+        Column("cycles", justify="right", no_wrap=True),
+        Column("stack", width=_BAR_CELLS, no_wrap=True),
+        Column(key, no_wrap=True),
+        Column(code, overflow="fold", ratio=1),
+        box=None,
+        pad_edge=False,
+        header_style="dim",
+    )
+
+
+def _cost_table(rows: Sequence[Mapping[str, Any]], level: Level, cycles: int) -> Table:
+    table = _table("pc" if level == "instruction" else "line", "code, and its largest component")
+    for row in (row for row in rows if row["stack"]):
+        source = f"{_place(row)}  {(row['source'] or '').strip()}".strip()
+        if level == "line":
+            key, lines = str(row["line"]), [Text(source)]
+        elif level == "ptx":
+            key, lines = str(row["ptx_line"]), [Text(" ".join((row["ptx"] or "").split()))]
+        else:
+            key, lines = f"{row['pc']:04x}", [Text(row["text"])]
+        component, largest = next(iter(row["stack"].items()))
+        lines[0].append(f"  {component} {largest / row['cycles']:.0%}", "italic dim")
+        if source and level != "line":
+            lines.append(Text(source, "dim"))
+        bar = _Bar(row["stack"], rows[0]["cycles"])
+        table.add_row(f"{row['cycles'] / cycles:.1%}", f"{row['cycles']:,.0f}", bar, key, Group(*lines))
+    return table
+
+
+def _place(row: Mapping[str, Any]) -> str:
+    # Windows' rules split at either slash, and the code may have been built anywhere.
+    return f"{PureWindowsPath(row['file'] or '').name}:{int(row['line'])}" if row["line"] else ""
+
+
+def _coverage(kernel: KernelProfile, gpu: Gpu) -> str:
+    coverage, blocks = kernel.coverage, kernel.shape.blocks
+    if not coverage.extrapolated:
+        return f"Simulated in full: {kernel.warp_instructions:,} warp instructions in {blocks:,} block(s)."
+    return (
+        f"Simulated {coverage.timed_warp_instructions:,} of {kernel.warp_instructions:,} warp instructions "
+        f"({coverage.timed_blocks:,} of {blocks:,} blocks on {coverage.timed_sms} of {gpu.sm_count} SMs), with "
+        f"counts from {coverage.counted_blocks:,} blocks. The rest is extrapolated; --full simulates it all."
+    )
