@@ -69,7 +69,9 @@ class Archive:
         manifest = self.json(MANIFEST) if MANIFEST in self._archive.namelist() else {}
         if (found := manifest.get("kind")) != f"cyclestack {kind}":
             what = f"a {found}" if isinstance(found, str) else "some other ZIP archive"
-            raise InputError(f"{path}: is {what}, not a cyclestack {kind}; `run` reads traces, `show` results")
+            raise InputError(
+                f"{path}: is {what}, not a cyclestack {kind}; `run` reads traces, `show` results"
+            )
         if (version := manifest.get("format")) not in range(1, newest + 1):
             raise InputError(
                 f"{path}: is in {kind} format {version!r}, and this release reads up to {newest}; "

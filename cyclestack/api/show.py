@@ -9,8 +9,12 @@ from cyclestack.report.costs import Level, costs
 from cyclestack.sim.profile import Profile
 
 
-def show(result: Profile | str | os.PathLike[str], *, by: Level = "instruction", top: int = 10) -> pd.DataFrame:
+def show(
+    result: Profile | str | os.PathLike[str], *, by: Level = "instruction", top: int = 10
+) -> pd.DataFrame:
     """Give the `top` costliest rows of each launch of a profile or a saved result, with their stacks."""
     profile: Profile = result if isinstance(result, Profile) else cyclestack.load(result)
     tables = {(i, kernel.name): costs(kernel, by).head(top) for i, kernel in enumerate(profile.kernels, 1)}
-    return pd.concat(tables, names=["launch", "kernel"]).reset_index(["launch", "kernel"]).reset_index(drop=True)
+    return (
+        pd.concat(tables, names=["launch", "kernel"]).reset_index(["launch", "kernel"]).reset_index(drop=True)
+    )

@@ -58,7 +58,9 @@ def open_workload(
         kernel=None if among_launches else kernel,
     )
     if launches is None:
-        raise InputError(f"{path}: code needs a launch; pass --launch FILE, which `cyclestack init` can draft")
+        raise InputError(
+            f"{path}: code needs a launch; pass --launch FILE, which `cyclestack init` can draft"
+        )
     target = chosen or choose_gpu(default_gpu(program.kernels[0].sm), overrides)
 
     def traces() -> Iterator[Trace]:
@@ -70,7 +72,9 @@ def open_workload(
 def input_path(input: PathLike) -> Path:
     """Give the file or folder that INPUT stands for."""
     name = os.fspath(input)
-    return example_source(name.removeprefix(_EXAMPLE_PREFIX)) if name.startswith(_EXAMPLE_PREFIX) else Path(name)
+    return (
+        example_source(name.removeprefix(_EXAMPLE_PREFIX)) if name.startswith(_EXAMPLE_PREFIX) else Path(name)
+    )
 
 
 def choose_gpu(gpu: PathLike | Gpu, overrides: Mapping[str, object] | None = None) -> Gpu:

@@ -21,4 +21,9 @@ def command(
         print_json({"format": 1, "examples": rows})
     else:
         inputs = [row["source"] if folder else f"example:{row['name']}" for row in rows]
-        print_rows([{"cyclestack run": name, "kernel": row["summary"]} for name, row in zip(inputs, rows, strict=True)])
+        print_rows(
+            [
+                {"cyclestack run": name, "kernel": row["summary"]}
+                for name, row in zip(inputs, rows, strict=True)
+            ]
+        )

@@ -1,13 +1,6 @@
 """Arguments and options that mean the same in every command.
 
-Declare one as `launch: Launch = None`, `settings: Settings = None` or `as_json: By = Annotated[
-    Literal["instruction", "line", "ptx"] | None,
-    typer.Option("--by", help="Show only this level: SASS instructions, source lines or PTX instructions."),
-]
-Launches = Annotated[
-    int, typer.Option("--launches", min=0, metavar="N", help="How many of the costliest launches to detail.")
-]
-AsJson = False`.
+Declare one as `launch: Launch = None`, `settings: Settings = None` or `as_json: AsJson = False`.
 """
 
 from collections.abc import Sequence
@@ -54,6 +47,13 @@ Defines = Annotated[list[str] | None, typer.Option("-D", metavar="NAME[=VALUE]",
 Full = Annotated[bool, typer.Option("--full", help="Simulate every block to its end; extrapolate nothing.")]
 Warm = Annotated[bool, typer.Option("--warm", help="Run each launch once before timing it.")]
 Top = Annotated[int, typer.Option("--top", min=1, metavar="N", help="How many rows to show.")]
+By = Annotated[
+    Literal["instruction", "line", "ptx"] | None,
+    typer.Option("--by", help="Show only this level: SASS instructions, source lines or PTX instructions."),
+]
+Launches = Annotated[
+    int, typer.Option("--launches", min=0, metavar="N", help="How many of the costliest launches to detail.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 

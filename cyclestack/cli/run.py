@@ -1,6 +1,5 @@
 """`cyclestack run`."""
 
-
 from pathlib import Path
 from typing import Annotated
 
@@ -23,7 +22,8 @@ def command(
     full: options.Full = False,
     warm: options.Warm = False,
     output: Annotated[
-        Path | None, typer.Option("-o", "--output", metavar="RESULT", help="Save the result for other commands.")
+        Path | None,
+        typer.Option("-o", "--output", metavar="RESULT", help="Save the result for other commands."),
     ] = None,
     by: options.By = None,
     top: options.Top = 10,

@@ -1,4 +1,4 @@
-"""A profile as one file. Each field of KernelProfile is stored under its name, so new ones need no code here."""
+"""A profile as one file. Each field of KernelProfile is stored under its name, so new ones need no code."""
 
 import os
 from dataclasses import MISSING, fields, replace

@@ -56,7 +56,9 @@ class _Legend:
 def _swatch(cause: Cause, console: Console, cells: int) -> Text:
     # Sixteen colours cannot tell the causes apart.
     coloured = console.color_system in ("256", "truecolor") and not console.no_color
-    return Text(("█" if coloured and console.encoding.startswith("utf") else cause.letter) * cells, cause.colour)
+    return Text(
+        ("█" if coloured and console.encoding.startswith("utf") else cause.letter) * cells, cause.colour
+    )
 
 
 def profile_view(profile: Profile, *, by: Level | None = None, top: int = 10, launches: int = 3) -> Group:
@@ -79,7 +81,9 @@ def _launch_list(profile: Profile) -> Iterator[RenderableType]:
     table = _table("launch", "kernel")
     for number, kernel in enumerate(profile.kernels, 1):
         bar = _Bar(_whole_stack(kernel), longest)
-        table.add_row(f"{kernel.cycles / total:.1%}", f"{kernel.cycles:,}", bar, str(number), Text(kernel.name))
+        table.add_row(
+            f"{kernel.cycles / total:.1%}", f"{kernel.cycles:,}", bar, str(number), Text(kernel.name)
+        )
     yield table
     yield _Legend(_whole_stack(*profile.kernels), total)
 
@@ -113,7 +117,7 @@ def _time(cycles: int, gpu: Gpu) -> str:
 def _verdict(row: Mapping[str, Any], cycles: int) -> str:
     place = _place(row) or f"pc {row['pc']:#06x}"
     share, component = row["cycles"] / cycles, next(iter(row["stack"]))
-    return f"The costliest instruction is {row['text']} at {place}: {share:.0%} of the cycles, led by {component}."
+    return f"Costliest: {row['text']} at {place} takes {share:.0%} of the cycles, led by {component}."
 
 
 def _whole_stack(*kernels: KernelProfile) -> dict[str, float]:
@@ -168,6 +172,6 @@ def _coverage(kernel: KernelProfile, gpu: Gpu) -> str:
         return f"Simulated in full: {kernel.warp_instructions:,} warp instructions in {blocks:,} block(s)."
     return (
         f"Simulated {coverage.timed_warp_instructions:,} of {kernel.warp_instructions:,} warp instructions "
-        f"({coverage.timed_blocks:,} of {blocks:,} blocks on {coverage.timed_sms} of {gpu.sm_count} SMs), with "
-        f"counts from {coverage.counted_blocks:,} blocks. The rest is extrapolated; --full simulates it all."
+        f"({coverage.timed_blocks:,} of {blocks:,} blocks on {coverage.timed_sms} of {gpu.sm_count} SMs), "
+        f"with counts from {coverage.counted_blocks:,} blocks. The rest is extrapolated; --full simulates it."
     )

@@ -21,7 +21,11 @@ def test_json_nests_both_ledgers_under_each_instruction(result):
     kernel = document["kernels"][0]
     first, load, store, _ = kernel["instructions"]
     assert (document["format"], document["gpu"]["l2.size_bytes"]) == (1, 20 << 20)
-    assert (kernel["gpu"], kernel["warp_instructions"], kernel["simulated_warp_instructions"]) == ("a100", 40, 16)
+    assert (kernel["gpu"], kernel["warp_instructions"], kernel["simulated_warp_instructions"]) == (
+        "a100",
+        40,
+        16,
+    )
     assert load["stack"] == {"compute": 25, "stalled:l1_miss+l2_miss": 575}
     assert store["warp_states"] == {"long_scoreboard": 900, "selected": 10}
     assert store["warp_states_not_issued"] == {"long_scoreboard": 800}
@@ -39,14 +43,16 @@ def test_the_terminal_view_opens_on_the_answer_and_says_what_was_extrapolated(re
     text = invoke("show", result).stdout
     headline, verdict, _, bar = text.splitlines()[:4]
     assert headline.startswith("copy on a100: 1,000 simulated cycles")
-    assert "LDG.E R2, [R2.64] at copy.cu:3: 60% of the cycles" in verdict
+    assert "LDG.E R2, [R2.64] at copy.cu:3 takes 60% of the cycles" in verdict
     assert (bar.count("#"), bar.count("."), len(bar)) == (10, 20, 100)
     assert "out[i] = in[i];" in text and "ld.global.f32 %f1, [%rd1];" in text
     assert "Simulated 16 of 40 warp instructions" in text and "Note: values were not computed" in text
 
 
 def test_a_colour_terminal_gets_coloured_bars_within_its_width():
-    console = Console(file=io.StringIO(), force_terminal=True, color_system="truecolor", width=80, no_color=False)
+    console = Console(
+        file=io.StringIO(), force_terminal=True, color_system="truecolor", width=80, no_color=False
+    )
     console.print(profile_view(made_profile()))
     assert "\x1b[38;2;136;34;85m███" in console.file.getvalue()
     assert len({cause.colour for cause in CAUSES}) == len({cause.letter for cause in CAUSES}) == len(CAUSES)
