@@ -12,7 +12,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import caching
+from numba.core import caching, ccallback
 from platformdirs import user_cache_path
 
 from cyclestack.errors import CyclestackWarning
@@ -44,6 +44,15 @@ def entry_point(function: Function) -> Function:
     if not numba.config.DISABLE_JIT:
         dispatcher._cache = _SourceKeyedCache(function)
     return cast(Function, dispatcher)
+
+
+def callback(function: Callable[..., Any], signature: Any) -> Any:
+    """Compile a function that compiled code calls through its `.address`, and keep it on disk."""
+    options = {**_OPTIONS, "no_cfunc_wrapper": False}
+    compiled_callback = ccallback.CFunc(function, (signature.args, signature.return_type), {}, options)
+    compiled_callback._cache = _SourceKeyedCache(function)
+    compiled_callback.compile()
+    return compiled_callback
 
 
 @cache

@@ -1,0 +1,113 @@
+"""From a kernel's instructions to the tables that the interpreter runs."""
+
+from dataclasses import dataclass
+from importlib import import_module
+
+import numpy as np
+
+from cyclestack.errors import InputError
+from cyclestack.isa.opcode_classes import Space
+from cyclestack.isa.opcodes import classify
+from cyclestack.isa.program import INSTRUCTION_BYTES, Instruction
+
+from cyclestack.traces.emulator.builder import DECODERS, Assembly, Builder, UnsupportedError, predicate_number
+from cyclestack.traces.emulator.environment import Environment
+from cyclestack.traces.emulator.handlers import Handler
+from cyclestack.traces.emulator.state import SLOT, TRUE, Fault
+from cyclestack.traces.jit import Array, Record
+from cyclestack.traces.trace import WARP_LANES
+
+# Importing a family of instructions registers its decoders.
+_FAMILIES = """atomics bitwise comparisons conversions crosslane floating flow halves integers matrices special
+    transfers"""
+for _family in _FAMILIES.split():
+    import_module(f"{__package__}.{_family}")
+
+_REFUSED_FAMILIES = {
+    ("UTMA", "UBLK"): "TMA (the tensor memory accelerator)",
+    ("UTC", "LDT", "STT"): "tcgen05 (Blackwell's tensor memory)",
+    ("SYNCS", "ARRIVES"): "mbarrier",
+    ("STAS", "REDAS", "UCGABAR"): "a cluster of blocks",
+}
+
+
+@dataclass(frozen=True)
+class Code:
+    slots: Array
+    ops: Array
+    literals: Array  # the heap's rows from FIRST_LITERAL_ROW on
+    register_rows: int  # of each warp
+    refusals: dict[int, str]  # by slot
+    caveats: dict[int, str]  # by micro-operation
+
+    def met_caveats(self) -> list[str]:
+        return list(dict.fromkeys(self.caveats[index] for index in np.flatnonzero(self.ops["met_caveat"])))
+
+
+@Handler
+def _refuse(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
+    warp.fault = Fault.REFUSED
+
+
+def _why_not(instruction: Instruction) -> str:
+    family = next(
+        (name for prefixes, name in _REFUSED_FAMILIES.items() if instruction.opcode.startswith(prefixes)),
+        None,
+    )
+    if classify(instruction).space is Space.TEXTURE:
+        family = "a texture or surface"
+    cause = (
+        f"{instruction.opcode} needs {family}, which the emulator lacks"
+        if family
+        else f"the emulator lacks {instruction.opcode}"
+    )
+    return f"{cause}; build the kernel without it, or run a recorded trace"
+
+
+def _decode_instruction(assembly: Assembly, instruction: Instruction) -> None:
+    if instruction.opcode not in DECODERS:
+        raise UnsupportedError(_why_not(instruction))
+    build = Builder(assembly, instruction)
+    try:
+        DECODERS[instruction.opcode](build)
+    except (ValueError, IndexError, StopIteration, OverflowError) as error:
+        # Too few or too many operands fail in unpacking, with Python's own words.
+        detail = (
+            str(error)
+            if str(error).startswith("expected") or "modelled" in str(error)
+            else "its operands or modifiers are unfamiliar"
+        )
+        raise UnsupportedError(
+            f"the emulator lacks this form of {instruction.opcode}: {detail}; check it against nvdisasm's output"
+        ) from None
+    for modifier in sorted(build.unread_modifiers):
+        build.note(
+            f"{instruction.opcode} ran without its unfamiliar modifier .{modifier}, so its values may differ"
+        )
+
+
+def decode(environment: Environment) -> Code:
+    kernel = environment.kernel
+    assembly = Assembly(environment)
+    Builder(assembly, kernel.instructions[0]).emit(_refuse)
+    # Slots that no instruction fills, the one past the end among them, lead to that first refusal.
+    slots = np.array([(0, TRUE, 0, 1)] * (environment.slots + 1), SLOT)
+    refusals = {}
+    last_slot = -1
+    for index, instruction in enumerate(kernel.instructions):
+        slot, rest = divmod(instruction.pc, INSTRUCTION_BYTES)
+        if rest or not last_slot < slot < environment.slots:
+            raise InputError(
+                f"{kernel.origin}: {kernel.name}: pc {instruction.pc:#06x}: instructions are not 16 bytes apart; only code for sm_70 and later can be run"
+            )
+        first, last_slot = len(assembly.ops), slot
+        try:
+            _decode_instruction(assembly, instruction)
+            span = first, len(assembly.ops)
+        except UnsupportedError as error:
+            refusals[slot], span = str(error), (0, 1)
+        slots[slot] = (index, predicate_number(instruction.guard), *span)
+    literals = np.concatenate([np.zeros((0, WARP_LANES), np.uint32), *assembly.literals])
+    return Code(
+        slots, assembly.finished_ops(), literals, sum(assembly.registers.values()), refusals, assembly.caveats
+    )

@@ -1,0 +1,66 @@
+"""Handlers: the compiled functions that micro-operations point to.
+
+Each is compiled and cached by itself and called through its address, so a kernel loads only those it
+uses, and the interpreter's loop does not grow with the instruction set.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic, overload
+
+from cyclestack.traces.emulator.state import BUFFER, MACHINE, MICRO_OP, PAGE, ROW, WARP, Memory
+from cyclestack.traces.jit import callback
+
+HANDLERS: list["Handler"] = []
+
+
+class Handler:
+    """Decorates `function(warp, op, d, a, b, c)`, which writes all lanes of d, enabled or not."""
+
+    uses_memory = False
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        self.function = function
+        self._number = len(HANDLERS)
+        HANDLERS.append(self)
+
+    @cached_property
+    def address(self) -> int:
+        if numba.config.DISABLE_JIT:
+            return self._number
+        arguments = [numba.from_dtype(dtype) for dtype in (WARP, MICRO_OP, ROW, ROW, ROW, ROW)]
+        if self.uses_memory:
+            arrays = (np.empty(0, dtype) for dtype in (MACHINE, np.uint32, BUFFER, PAGE, np.uint8))
+            arguments.insert(0, numba.typeof(Memory(*arrays)))
+        self._compiled = callback(self.function, numba.void(*arguments))
+        return int(self._compiled.address)
+
+
+class MemoryHandler(Handler):
+    """Decorates `function(memory, warp, op, d, a, b, c)`."""
+
+    uses_memory = True
+
+
+def call(address: int, arguments: tuple[Any, ...]) -> None:
+    HANDLERS[address].function(*arguments)
+
+
+def _call_pointer(typing_context: Any, address: Any, arguments: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        unpacked = [builder.extract_value(values[1], index) for index in range(len(arguments))]
+        function_type = ir.FunctionType(context.get_value_type(numba.void), [v.type for v in unpacked])
+        return builder.call(builder.inttoptr(values[0], function_type.as_pointer()), unpacked)
+
+    return numba.void(address, arguments), generate
+
+
+_call_compiled = intrinsic(_call_pointer)
+overload(call, jit_options={"_nrt": False}, strict=False)(
+    lambda address, arguments: lambda address, arguments: _call_compiled(address, arguments)
+)
