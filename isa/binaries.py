@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from cyclestack.errors import InputError
@@ -45,11 +46,12 @@ def architectures(path: Path) -> tuple[set[int], set[int]]:
     return built, portable
 
 
-def extracted(path: Path, form: str, sm: int) -> Iterator[Path]:
-    """Yield a scratch file for each embedded `elf` or `ptx` of one architecture."""
+@contextmanager
+def extracted(path: Path, form: str, sm: int) -> Iterator[list[Path]]:
+    """Give a scratch file for each embedded `elf` or `ptx` of one architecture."""
     with scratch_folder() as folder:
         _cuobjdump(path, [f"--extract-{form}", f"sm_{sm}"], folder)
-        yield from sorted(folder.iterdir(), key=lambda file: (len(file.name), file.name))
+        yield sorted(folder.iterdir(), key=lambda file: (len(file.name), file.name))
 
 
 def _cuobjdump(path: Path, arguments: Sequence[str], folder: Path | None = None) -> str:
@@ -70,10 +72,15 @@ class _Search:
         self.symbols.update(symbols)
         return any(map(self._wanted, symbols))
 
+    def _files(self, form: str, sms: Sequence[int]) -> Iterator[Path]:
+        for sm in sms:
+            with extracted(self.path, form, sm) as files:
+                yield from files
+
     def in_cubins(self, sms: Sequence[int]) -> Program | None:
         kept: list[Cubin] = []
         found = False
-        for file in (file for sm in sms for file in extracted(self.path, "elf", sm)):
+        for file in self._files("elf", sms):
             cubin = read_cubin(file.read_bytes(), str(self.path))
             matches = self._holds_a_match([each.name for each in cubin.kernels])
             found |= matches
@@ -83,7 +90,7 @@ class _Search:
 
     def in_ptx(self, targets: Sequence[int], sm: int | None) -> Program | None:
         for target in targets:
-            texts = (read_text(file) for file in extracted(self.path, "ptx", target))
+            texts = (read_text(file) for file in self._files("ptx", [target]))
             matching = (text for text in texts if self._holds_a_match(_PTX_ENTRY.findall(text)))
             programs = [program_from_ptx(text, self.path, sm, self.kernel) for text in matching]
             if programs:
