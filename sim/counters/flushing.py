@@ -1,0 +1,117 @@
+"""Rivals from network routers: small counters, of which a policy picks one at a time to add to SRAM."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cyclestack.models.counter_design import LargestRecentDesign, SplitDesign
+from cyclestack.sim.counters.inputs import NEVER, in_cycle_order
+from cyclestack.sim.counters.unit import CounterUnit
+from cyclestack.traces.jit import Array, Record, compiled, entry_point, record
+
+_CELL = record(
+    ("small", np.int64),
+    ("recent", np.int64),  # incremented since the last flush
+    ("backing", np.int64),
+    ("threshold", np.int64),
+    ("raised", np.int64),
+)
+_FLUSHER = record(
+    ("counters", np.int64),
+    ("visit_cycles", np.int64),
+    ("low_mask", np.int64),
+    ("flush_threshold", np.int64),  # 0 for largest counter first
+    ("next_flush", np.int64),
+    ("sram_updates", np.int64),
+    ("peak", np.int64),
+)
+
+
+class FlushingArray(CounterUnit):
+    """Largest counter first, or LR(T). A small counter wraps, and thresholds are compared at a flush."""
+
+    def __init__(self, design: SplitDesign, names: Sequence[str]) -> None:
+        super().__init__(design, names)
+        self._cells = np.zeros(self.wiring.slots, _CELL)
+        self._cells["threshold"], self._cells["raised"] = self._thresholds(), NEVER
+        self._flushers = np.zeros(1, _FLUSHER)
+        flusher = self._flushers[0]
+        flusher.counters, flusher.visit_cycles = design.counters, design.visit_cycles
+        flusher.low_mask, flusher.next_flush = (1 << design.low_bits) - 1, design.visit_cycles - 1
+        flusher.flush_threshold = design.flush_threshold if isinstance(design, LargestRecentDesign) else 0
+
+    def totals(self) -> Array:
+        return self._wrapped(self._cells["backing"] + self._cells["small"])
+
+    @property
+    def sram_updates(self) -> int:
+        return int(self._flushers[0].sram_updates)
+
+    @property
+    def peak(self) -> int:
+        """Give the most that a small counter was asked to hold."""
+        return int(self._flushers[0].peak)
+
+    def _count(self, increments: Array, events: Array, until_cycle: int) -> None:
+        _count(self._flushers, self._cells, in_cycle_order(increments), until_cycle - 1)
+        self._collect_interrupts(self._cells["raised"])
+
+
+@entry_point
+def _count(flushers: Array, cells: Array, rows: Array, last_cycle: int) -> None:
+    flusher = flushers[0]
+    for row in rows:
+        _flush_through(flusher, cells, row.cycle)  # a flush comes before the increments of its cycle
+        cell = cells[row.counter]
+        flusher.peak = max(flusher.peak, cell.small + row.amount)
+        cell.small = (cell.small + row.amount) & flusher.low_mask
+        cell.recent |= int(row.amount > 0)
+    _flush_through(flusher, cells, last_cycle)
+
+
+@compiled
+def _flush_through(flusher: Record, cells: Array, cycle: int) -> None:
+    while flusher.next_flush <= cycle:
+        updates_before = flusher.sram_updates
+        for first in range(0, len(cells), flusher.counters):
+            unit = cells[first : first + flusher.counters]
+            pick = (
+                _largest_recent(unit, flusher.flush_threshold) if flusher.flush_threshold else _largest(unit)
+            )
+            if pick >= 0:
+                _flush(flusher, unit[pick])
+        if flusher.sram_updates == updates_before:  # nothing will change before the next increment
+            flusher.next_flush = cycle - (cycle - flusher.next_flush) % flusher.visit_cycles
+        flusher.next_flush += flusher.visit_cycles
+
+
+@compiled
+def _flush(flusher: Record, cell: Record) -> None:
+    if cell.backing < cell.threshold <= cell.backing + cell.small:
+        cell.raised = flusher.next_flush
+    cell.backing += cell.small
+    cell.small = 0
+    flusher.sram_updates += 1
+
+
+@compiled
+def _largest(cells: Array) -> int:
+    pick, largest = -1, 0
+    for index in range(len(cells)):
+        if cells[index].small > largest:
+            pick, largest = index, cells[index].small
+    return pick
+
+
+@compiled
+def _largest_recent(cells: Array, threshold: int) -> int:
+    """Pick the largest recent counter, unless it is under the threshold and another is not."""
+    pick, largest, first_over = -1, 0, -1
+    for index in range(len(cells)):
+        cell = cells[index]
+        if cell.recent and cell.small > largest:
+            pick, largest = index, cell.small
+        if first_over < 0 and cell.small >= threshold:
+            first_over = index
+        cell.recent = 0
+    return first_over if largest < threshold and first_over >= 0 else pick

@@ -1,0 +1,114 @@
+"""The hybrid array's state, and its update at a cost per event instead of per cycle.
+
+In one cycle, in this order:
+
+1. The sweep may visit a counter. If its carry latch is set, the visit adds one to the high word, clears the
+   latch, and arms the counter if the new word equals the threshold word.
+2. Each low part adds its increment. A wrap sets the latch; if that was set already, 2**low_bits counts are
+   lost. A wrap of an armed counter raises the interrupt.
+3. Software writes.
+
+A visit does nothing unless the latch is set, so a wrap works out when its visit is due, and the visit is
+applied when something next depends on it.
+"""
+
+import numpy as np
+
+from cyclestack.models.counter_design import HybridDesign
+from cyclestack.sim.counters.inputs import NEVER
+from cyclestack.traces.jit import Array, Record, compiled, entry_point, record
+
+CELL = record(
+    ("low", np.int64),
+    ("carry", np.int64),
+    ("armed", np.int64),
+    ("high", np.int64),
+    ("threshold", np.int64),  # the high word whose next wrap reaches the threshold, or OFF
+    ("visit_cycle", np.int64),  # when the sweep comes for the carry
+    ("raised", np.int64),  # the cycle of an interrupt that awaits delivery, or NEVER
+)
+OFF = -1
+
+_SWEEP = record(
+    ("counters", np.int64),
+    ("visit_cycles", np.int64),
+    ("low_bits", np.int64),
+    ("top_word", np.int64),
+    ("arms", np.int64),  # else the sweep itself raises interrupts
+    ("sram_updates", np.int64),
+)
+
+
+def new_cells(slots: int) -> Array:
+    cells = np.zeros(slots, CELL)
+    cells["threshold"], cells["raised"] = OFF, NEVER
+    return cells
+
+
+def new_sweep(design: HybridDesign) -> Array:
+    top_word, arms = (1 << design.high_bits) - 1, design.interrupt == "arm_and_trigger"
+    return np.array([(design.counters, design.visit_cycles, design.low_bits, top_word, arms, 0)], _SWEEP)
+
+
+@entry_point
+def count(sweeps: Array, cells: Array, rows: Array, last_cycle: int) -> tuple[int, int]:
+    """Count rows up to `last_cycle`, or up to an earlier cycle in which a threshold is reached.
+
+    Gives the number of rows counted, and the last cycle counted.
+    """
+    sweep = sweeps[0]
+    for index in range(len(rows)):
+        row = rows[index]
+        if row.cycle > last_cycle:
+            return index, last_cycle
+        cell = cells[row.counter]
+        cell.low += row.amount
+        if cell.low >> sweep.low_bits and _wrap(sweep, cell, row.counter, row.cycle):
+            last_cycle = row.cycle
+    return len(rows), last_cycle
+
+
+@entry_point
+def settle(sweeps: Array, cells: Array, cycle: int) -> int:
+    """Apply the visits up to `cycle`. Gives the next cycle in which a visit will interrupt, or NEVER."""
+    sweep = sweeps[0]
+    next_interrupt = NEVER
+    for cell in cells:
+        _visit_if_due(sweep, cell, cycle)
+        if cell.carry and cell.high == cell.threshold and not sweep.arms:
+            next_interrupt = min(next_interrupt, cell.visit_cycle)
+    return next_interrupt
+
+
+@compiled
+def _wrap(sweep: Record, cell: Record, slot: int, cycle: int) -> bool:
+    """Carry out of the low part, and tell whether that reached the threshold."""
+    _visit_if_due(sweep, cell, cycle)
+    cell.low &= (1 << sweep.low_bits) - 1
+    if cell.carry:
+        return False
+    cell.carry = 1
+    cell.visit_cycle = visit_after(sweep, slot, cycle)
+    if cell.armed:
+        cell.armed, cell.raised = 0, cycle
+    return bool(cell.high == cell.threshold)
+
+
+@compiled
+def _visit_if_due(sweep: Record, cell: Record, cycle: int) -> None:
+    if not cell.carry or cell.visit_cycle > cycle:
+        return
+    if cell.high == cell.threshold and not sweep.arms:
+        cell.raised = cell.visit_cycle
+    cell.high = 0 if cell.high == sweep.top_word else cell.high + 1
+    cell.carry = 0
+    cell.armed = sweep.arms if cell.high == cell.threshold else 0
+    sweep.sram_updates += 1
+
+
+@compiled
+def visit_after(sweep: Record, slot: int, cycle: int) -> int:
+    """Every unit's sweep starts with its first counter in cycle 0. A visit acts in the last of its cycles."""
+    period = sweep.counters * sweep.visit_cycles
+    first_visit = (slot % sweep.counters + 1) * sweep.visit_cycles - 1
+    return int(cycle + 1 + (first_visit - cycle - 1) % period)
