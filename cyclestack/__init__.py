@@ -23,6 +23,10 @@ _HOMES = {
     "inspect": "cyclestack.api.inspect",
     "gpus": "cyclestack.api.gpus",
     "examples": "cyclestack.api.examples",
+    "counters_check": "cyclestack.api.counters_check",
+    "counters_replay": "cyclestack.api.counters",
+    "counters_verilog": "cyclestack.api.counters",
+    "counters_watch": "cyclestack.api.counters",
 }
 __all__ = list(_HOMES)
 

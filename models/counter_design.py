@@ -13,7 +13,7 @@ from cyclestack.isa.files import read_toml
 from cyclestack.isa.validation import validated
 
 FORMAT = 1
-MAX_LOW_BITS = 48  # a low part and a cycle's increment must add up inside an int64
+MAX_LOW_BITS = 62  # a low part and a cycle's increment must add up inside an int64
 MAX_COUNTERS = 1 << 20
 
 Positive = Annotated[int, Field(strict=True, ge=1, le=1 << 32)]
@@ -38,7 +38,6 @@ class CostModel(BaseModel, frozen=True, extra="forbid"):
     sram_bit_access_fj: Coefficient = 10.0
     clock_mhz: Annotated[Coefficient, Field(gt=0)] = 1500.0
     sample_byte_pj: Coefficient = 40.0  # to write a byte of a sample to DRAM
-    sample_drain_bytes_per_cycle: Annotated[Coefficient, Field(gt=0)] = 16.0  # to the host
 
 
 class Count(BaseModel, frozen=True, extra="forbid"):

@@ -21,6 +21,9 @@ COMMANDS = {
     "inspect": "List the kernels of a file, without simulating.",
     "gpus": "List the GPU presets, or one GPU's fields with their origins.",
     "examples": "List the bundled kernels, or copy them to a folder.",
+    "counters check": "Decide whether a hybrid counter array can lose a count.",
+    "counters replay": "Run events through counter designs: what each loses and costs.",
+    "counters verilog": "Write a hybrid counter array as Verilog, with test vectors.",
 }
 BAD_INPUT_STATUS = 2
 
@@ -28,9 +31,11 @@ BAD_INPUT_STATUS = 2
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command and exit."""
     words = sys.argv[1:] if arguments is None else list(arguments)
+    in_group = words and any(name.startswith(f"{words[0]} ") for name in COMMANDS)
+    group = f"{words.pop(0)} " if in_group else ""
     try:
         with messages_on_stderr():
-            _application(words[0] if words else None)(words, prog_name="cyclestack")
+            _application(group, words[0] if words else None)(words, prog_name=f"cyclestack {group}".strip())
     except InputError as error:
         typer.echo(f"error: {error}", err=True)
         sys.exit(BAD_INPUT_STATUS)
@@ -38,7 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(130)
 
 
-def _application(chosen: str | None) -> typer.Typer:
+def _application(group: str, chosen: str | None) -> typer.Typer:
     application = typer.Typer(
         add_completion=False,
         no_args_is_help=True,
@@ -48,10 +53,16 @@ def _application(chosen: str | None) -> typer.Typer:
     )
     application.callback()(_root)
     for name, summary in COMMANDS.items():
-        module = f"cyclestack.cli.{name.replace('-', '_')}"
-        function = import_module(module).command if name == chosen else _not_chosen
-        application.command(name, short_help=summary)(function)
+        if name.startswith(group):
+            module, word = f"cyclestack.cli.{python_name(name)}", name.removeprefix(group)
+            function = import_module(module).command if word == chosen else _not_chosen
+            application.command(word, short_help=summary)(function)
     return application
+
+
+def python_name(command: str) -> str:
+    """Name a command's module and its Python function."""
+    return command.replace("-", "_").replace(" ", "_")
 
 
 def _not_chosen() -> None:

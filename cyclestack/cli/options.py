@@ -18,6 +18,17 @@ Input = Annotated[
         help="CUDA source, PTX, a binary, a SASS listing, an Nsight Compute CSV, a trace, or example:NAME.",
     ),
 ]
+EventsInput = Annotated[
+    str,
+    typer.Argument(metavar="INPUT", help="A kernel, as for run, or your own events as a CSV or VCD file."),
+]
+Clock = Annotated[
+    str | None,
+    typer.Option("--clock", metavar="NAME|PERIOD", help="A VCD file's clock. Default: the signal named clk."),
+]
+Signals = Annotated[
+    str | None, typer.Option("--signals", metavar="REGEX", help="Only the VCD signals whose name matches.")
+]
 Result = Annotated[Path, typer.Argument(metavar="RESULT", help="A file saved by `run -o`.")]
 Launch = Annotated[
     Path | None,

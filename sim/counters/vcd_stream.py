@@ -1,4 +1,4 @@
-"""Events from a Value Change Dump: a signal's value just before a rising clock edge is that cycle's amount."""
+"""Events from a Value Change Dump: a cycle's amount is a signal's value just before the clock rises."""
 
 import io
 import re

@@ -7,7 +7,7 @@ import pytest
 from command_line import invoke, refusal_of
 
 import cyclestack
-from cyclestack.cli import COMMANDS
+from cyclestack.cli import COMMANDS, python_name
 from cyclestack.cli.output import messages_on_stderr
 from cyclestack.errors import CyclestackWarning
 
@@ -21,8 +21,8 @@ def test_help_lists_the_commands_without_loading_the_simulator():
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_command_has_json_and_a_python_function(name):
-    assert "--json" in invoke(name, "--help").stdout
-    assert inspect.isfunction(getattr(cyclestack, name.replace("-", "_")))
+    assert "--json" in invoke(*name.split(), "--help").stdout
+    assert inspect.isfunction(getattr(cyclestack, python_name(name)))
 
 
 @pytest.mark.parametrize(

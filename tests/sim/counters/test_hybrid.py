@@ -55,7 +55,7 @@ def against_plain_counters(seed):
         count_plainly(0, running)
         for cycle in range(1, len(amounts)):
             yield array.env.timeout(1)
-            low_before = [(plain[s] - thresholds[s]) % wrap for s in range(counters)]
+            wraps_before = [(plain[s] - thresholds[s]) // wrap for s in range(counters)]
             count_plainly(cycle, running)
             assert [array.read(slot) for slot in range(counters)] == plain
             slot, action = int(random.integers(counters)), random.random()
@@ -63,7 +63,7 @@ def against_plain_counters(seed):
                 visited = (cycle + 1) % (counters * keys["visit_cycles"]) == (slot + 1) % counters * keys[
                     "visit_cycles"
                 ]
-                wrapped = (plain[slot] - thresholds[slot]) % wrap < low_before[slot]
+                wrapped = (plain[slot] - thresholds[slot]) // wrap != wraps_before[slot]
                 coincidences.add((visited, wrapped, (cycle, slot) in due))
                 plain[slot] = (thresholds[slot] - int(random.integers(1, 2 * wrap))) % 2**64
                 array.write(slot, plain[slot])

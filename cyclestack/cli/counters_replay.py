@@ -1,0 +1,104 @@
+"""`cyclestack counters replay`."""
+
+from collections.abc import Mapping
+from itertools import groupby
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import cyclestack
+from cyclestack.cli import options
+from cyclestack.cli.output import print_json, print_rows, print_view, progress_bar
+from cyclestack.errors import InputError
+
+_ROWS = {  # the label of a field, and its format
+    "counted_events": ("events counted", ","),
+    "lost_counts": ("counts lost", ","),
+    "clipped_counts": ("  over max_increment", ","),
+    "mean_read_error": ("read error, mean", ".2%"),
+    "worst_read_error": ("read error, worst", ".2%"),
+    "interrupts": ("interrupts", ","),
+    "missed_interrupts": ("  due but not raised", ","),
+    "mean_interrupt_latency_cycles": ("  cycles late, mean", ",.1f"),
+    "worst_interrupt_latency_cycles": ("  cycles late, worst", ","),
+    "low_bits_needed": ("low bits needed here", ","),
+    "safe_on_any_input": ("sweep safe on any input", ""),
+    "passes": ("runs needed", ","),
+    "flip_flops": ("flip-flops", ","),
+    "sram_bits": ("SRAM bits", ","),
+    "area_um2": ("area, um2 (assumed costs)", ",.0f"),
+    "power_mw": ("power, mW (assumed costs)", ",.2f"),
+}
+
+
+def command(
+    input: options.EventsInput,
+    more_designs: Annotated[list[str] | None, typer.Argument(metavar="", hidden=True)] = None,
+    designs: Annotated[
+        list[str] | None,
+        typer.Option("--design", metavar="NAME|FILE...", help="Presets or TOML files. Default: all presets."),
+    ] = None,
+    vcd: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the first launch's waveform.")
+    ] = None,
+    vcd_cycles: Annotated[str, typer.Option(metavar="FIRST:UNTIL", help="The waveform's cycles.")] = "0:5000",
+    clock: options.Clock = None,
+    signals: options.Signals = None,
+    launch: options.Launch = None,
+    gpu: options.GpuChoice = None,
+    settings: options.Settings = None,
+    kernel: options.KernelPattern = None,
+    include_dirs: options.IncludeDirs = None,
+    defines: options.Defines = None,
+    full: options.Full = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Run a kernel's events, or your own, through counter designs, and show what each loses and costs."""
+    first, _, until = vcd_cycles.partition(":")
+    if not (first.isdecimal() and until.isdecimal()):
+        raise InputError(f"--vcd-cycles {vcd_cycles}: not FIRST:UNTIL; write it as in 0:5000")
+    with progress_bar() as progress:
+        table = cyclestack.counters_replay(
+            input,
+            [*(designs or ()), *(more_designs or ())],
+            vcd=vcd,
+            vcd_cycles=(int(first), int(until)),
+            clock=clock,
+            signals=signals,
+            launch=launch,
+            gpu=gpu,
+            overrides=options.parse_settings(settings),
+            kernel=kernel,
+            include_dirs=include_dirs or (),
+            defines=defines or (),
+            full=full,
+            progress=progress,
+        )
+    rows = table.to_dict("records")
+    if as_json:
+        print_json({"format": 1, "results": rows})
+        return
+    for _, results in groupby(rows, lambda row: row["launch"]):
+        _print_launch(list(results))
+
+
+def _print_launch(results: list[Mapping[str, Any]]) -> None:
+    first = results[0]
+    part = "" if first["whole_launch"] else ", a part of the launch (--full simulates it all)"
+    print_view(f"{first['kernel']}: {first['events']:,} events over {first['cycles']:,} cycles{part}")
+    names = [result["design"] for result in results]
+    titles = names if len(set(names)) == len(names) else [f"{n}: {name}" for n, name in enumerate(names, 1)]
+    print_rows(
+        [
+            {"": label}
+            | {title: _cell(result[key], spec) for title, result in zip(titles, results, strict=True)}
+            for key, (label, spec) in _ROWS.items()
+        ]
+    )
+
+
+def _cell(value: object, spec: str) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "-" if value is None else format(value, spec)
