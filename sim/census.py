@@ -1,0 +1,57 @@
+"""Whole-launch instruction counts, from a sample of blocks run to their end."""
+
+from dataclasses import dataclass
+from math import gcd
+
+import numpy as np
+from numpy.lib.recfunctions import structured_to_unstructured
+
+from cyclestack.traces.counts import count_launch
+from cyclestack.traces.jit import Array
+from cyclestack.traces.trace import Trace
+
+_GOLDEN_SECTION = 0.6180339887498949
+_ENOUGH_BLOCKS = 256  # to meet the edges of a grid
+_STEPS_IF_SETTLED = 1_000_000
+_MOST_STEPS = 16_000_000
+_SETTLED_CHANGE = 0.002
+
+
+@dataclass(frozen=True)
+class Census:
+    blocks: int
+    per_block: Array  # mean counts: [instruction, COUNT_NAMES]
+
+    @property
+    def steps_per_block(self) -> float:
+        return float(self.per_block[:, 0].sum())
+
+
+def as_table(counts: Array) -> Array:
+    return np.asarray(structured_to_unstructured(counts))
+
+
+def take_census(trace: Trace, enough_steps: float) -> Census:
+    """Double the sample until the counts settle, or until the whole launch proves under `enough_steps`."""
+    total_blocks = trace.shape.blocks
+    sums = as_table(count_launch(trace, _scattered(total_blocks, 0, 1)))
+    counted = 1
+    while counted < total_blocks and 2 * (steps := sums[:, 0].sum()) <= _MOST_STEPS:
+        wanted = min(2 * counted if steps > _STEPS_IF_SETTLED / 16 else 8 * counted, total_blocks)
+        more = as_table(count_launch(trace, _scattered(total_blocks, counted, wanted)))
+        change = np.abs((sums + more) / wanted - sums / counted).sum(axis=0)
+        sums, counted = sums + more, wanted
+        settled = (change <= _SETTLED_CHANGE * sums.sum(axis=0) / counted).all()
+        steps = sums[:, 0].sum()
+        small = steps / counted * total_blocks < enough_steps
+        if (settled and steps >= _STEPS_IF_SETTLED) or (counted >= _ENOUGH_BLOCKS and (settled or small)):
+            break
+    return Census(counted, sums / counted)
+
+
+def _scattered(total: int, start: int, stop: int) -> Array:
+    """Give part of a permutation of the blocks, of which every prefix is spread evenly over the grid."""
+    stride = max(int(total * _GOLDEN_SECTION), 1)
+    while gcd(stride, total) != 1:
+        stride += 1
+    return np.sort(np.array([(i + 1) * stride % total for i in range(start, stop)], np.int64))

@@ -1,0 +1,252 @@
+"""Turns each static instruction into the numbers that the pipeline needs on one GPU."""
+
+import re
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+
+from cyclestack.errors import InputError
+from cyclestack.isa.opcode_classes import Latency, OpcodeClass, Pipe, Role, Space
+from cyclestack.isa.opcodes import classify
+from cyclestack.isa.operands import ZERO_REGISTER, Constant, Immediate, Name, Register, RegisterFile
+from cyclestack.isa.program import Control, Instruction, Kernel
+from cyclestack.models.gpu import Gpu
+from cyclestack.sim import causes
+from cyclestack.sim.records import MAX_INSTRUCTIONS, NONE, RELEASE_HISTORY, STATIC, TICKS, WARPGROUP_SCOREBOARD
+from cyclestack.traces.jit import Array
+from cyclestack.traces.trace import WARP_LANES
+
+# What issuing does. From PASS on, the instruction goes through the load-store unit, in order.
+COMPUTE, JUMP, RECONVERGE, EXIT, SLEEP, LOAD_CONSTANT = range(6)
+PASS, LOAD, STORE, ATOMIC, REDUCE, COMMIT, BARRIER_SYNC, BARRIER_ARRIVE, FENCE_BLOCK, FENCE_GPU = range(6, 16)
+
+NO_QUEUE, MIO_QUEUE, GLOBAL_QUEUE = range(3)
+CONSTANT_LINE_BYTES = 64
+
+_ACTION_OF_ROLE = {
+    Role.LOAD: LOAD,
+    Role.ASYNC_COPY: LOAD,
+    Role.STORE: STORE,
+    Role.ATOMIC: ATOMIC,
+    Role.REDUCTION: REDUCE,
+    Role.ASYNC_COMMIT: COMMIT,
+    Role.BRANCH: JUMP,
+    Role.RECONVERGE: RECONVERGE,
+    Role.EXIT: EXIT,
+    Role.SLEEP: SLEEP,
+}
+_OFF_CHIP = (Space.GLOBAL, Space.LOCAL, Space.GENERIC, Space.TEXTURE)
+_NARROWEST_PRIVATE_FP64_LANES = 16
+_ADU_QUEUE_ENTRIES = 8
+_FP64_QUEUE_ENTRIES = 4
+_WARPGROUP_QUEUE_ENTRIES = 4
+_MMA_SHAPE = re.compile(r"(16|8)(8)(\d+)|(\d+)x(\d+)x(\d+)")
+_WARPS_PER_WARPGROUP = 4
+
+
+@dataclass(frozen=True)
+class _Unit:
+    """How an instruction occupies a pipe."""
+
+    slot: int = Pipe.NONE
+    cycles: int = 0
+    other_slot: int = Pipe.NONE  # taken when the first is busy
+    queue_entries: int = 0
+    shared: bool = False  # by the SM's schedulers
+    throttle: int = causes.MATH_PIPE_THROTTLE
+
+
+def decode(kernel: Kernel, gpu: Gpu) -> Array:
+    if len(kernel.instructions) >= MAX_INSTRUCTIONS:
+        raise InputError(
+            f"{kernel.origin}: {kernel.name} has {len(kernel.instructions):,} instructions; "
+            f"the limit is {MAX_INSTRUCTIONS - 1:,}"
+        )
+    rows = []
+    cached: dict[tuple[int, int], int] = {}
+    for instruction in kernel.instructions:
+        opcode = classify(instruction)
+        _check_runs_on(gpu, kernel, instruction, opcode)
+        fields = _describe(instruction, opcode, gpu)
+        fields["bank_reads"] = _bank_reads(instruction, opcode, cached)
+        rows.append(tuple(fields[name] for name in STATIC.names or ()))
+    return np.array(rows, STATIC)
+
+
+def _check_runs_on(gpu: Gpu, kernel: Kernel, instruction: Instruction, opcode: OpcodeClass) -> None:
+    if opcode.first_sm > gpu.sm_version or (opcode.pipe is Pipe.TENSOR and not gpu.pipes.tensor_macs):
+        raise InputError(
+            f"{kernel.origin}: pc {instruction.pc:#06x}: {gpu.name} (sm_{gpu.sm_version}) has no pipe for "
+            f"{instruction.text!r}; choose another --gpu, or compile for this one"
+        )
+
+
+def _describe(instruction: Instruction, opcode: OpcodeClass, gpu: Gpu) -> dict[str, object]:
+    control = instruction.control or Control()
+    action = _action(instruction, opcode)
+    unit = _unit(instruction, opcode, gpu) if action < PASS else _Unit()
+    off_chip = opcode.space in _OFF_CHIP
+    fields: dict[str, object] = {
+        "action": action,
+        "pipe": opcode.pipe,
+        # Yielding bars the warp from the next cycle.
+        "stall_cycles": max(control.stall_cycles, 2 if control.yields else 1),
+        "wait_mask": control.wait_mask,
+        "write_barrier": NONE if control.write_barrier is None else control.write_barrier,
+        "read_barrier": NONE if control.read_barrier is None else control.read_barrier,
+        "scoreboard_reason": causes.LONG_SCOREBOARD if off_chip or action == COMMIT else causes.SHORT_SCOREBOARD,
+        "unit": unit.slot,
+        "other_unit": unit.other_slot,
+        "unit_cycles": unit.cycles,
+        "unit_slack": unit.cycles * unit.queue_entries * (gpu.sm.schedulers if unit.shared else 1),
+        "unit_shared": unit.shared,
+        "throttle": unit.throttle,
+        "latency": _latency(opcode, unit, gpu),
+        "queue": NO_QUEUE if action < PASS else GLOBAL_QUEUE if off_chip else MIO_QUEUE,
+        "constant_line": _constant_line(instruction, opcode),
+        "bypasses_l1": _bypasses_l1(instruction),
+        "counted_barrier": NONE,
+        "count": 0,
+        "barrier_id": 0,
+        "fetched_by_others": 0,
+        "contention_ticks": TICKS,
+    }
+    return fields | _synchronisation(instruction, opcode, control, gpu)
+
+
+def _action(instruction: Instruction, opcode: OpcodeClass) -> int:
+    if opcode.space is Space.CONSTANT:
+        return LOAD_CONSTANT
+    if opcode.role is Role.BARRIER:
+        return BARRIER_ARRIVE if "ARV" in instruction.modifiers else BARRIER_SYNC
+    if opcode.role is Role.FENCE:
+        return FENCE_GPU if {"GPU", "SYS", "VC", "GL"} & set(instruction.modifiers) else FENCE_BLOCK
+    return _ACTION_OF_ROLE.get(opcode.role, PASS if opcode.pipe is Pipe.LSU else COMPUTE)
+
+
+def _unit(instruction: Instruction, opcode: OpcodeClass, gpu: Gpu) -> _Unit:
+    pipes, pipe = gpu.pipes, opcode.pipe
+
+    def cycles(lanes: int) -> int:
+        return ceil(WARP_LANES * gpu.sm.schedulers / lanes)
+
+    if pipe is Pipe.FMA:
+        # The pipe that multiplies integers runs FP32 too.
+        light_lanes = pipes.fma_lanes - pipes.imad_lanes
+        passes = 2 if instruction.opcode.endswith("2") else 1
+        if light_lanes > 0:
+            return _Unit(pipe, passes * cycles(light_lanes), Pipe.FMA_HEAVY)
+        return _Unit(Pipe.FMA_HEAVY, passes * cycles(pipes.fma_lanes))
+    if pipe is Pipe.FMA_HEAVY:
+        passes = 2 if {"WIDE", "HI"} & set(instruction.modifiers) else 1
+        return _Unit(pipe, passes * cycles(pipes.imad_lanes))
+    if pipe is Pipe.ALU:
+        return _Unit(pipe, cycles(pipes.alu_lanes))
+    if pipe is Pipe.FP16:
+        return _Unit(pipe, cycles(pipes.fp16_lanes))
+    if pipe is Pipe.XU:
+        return _Unit(pipe, cycles(pipes.xu_lanes), queue_entries=pipes.xu_queue_entries, throttle=causes.MIO_THROTTLE)
+    if pipe is Pipe.FP64 and pipes.fp64_lanes < _NARROWEST_PRIVATE_FP64_LANES:
+        shared_cycles = ceil(WARP_LANES / pipes.fp64_lanes)
+        return _Unit(pipe, shared_cycles, Pipe.NONE, _FP64_QUEUE_ENTRIES, True, causes.TEX_THROTTLE)
+    if pipe is Pipe.FP64 and instruction.opcode.startswith("D"):
+        return _Unit(pipe, cycles(pipes.fp64_lanes))
+    if pipe is Pipe.FP64:  # a conversion: where doubles are quick, it is no quicker than the others
+        return _Unit(Pipe.XU, cycles(pipes.xu_lanes), Pipe.NONE, pipes.xu_queue_entries, False, causes.MIO_THROTTLE)
+    if pipe is Pipe.TENSOR:
+        queued = _WARPGROUP_QUEUE_ENTRIES if opcode.role is Role.WARPGROUP_MMA else 0
+        throttle = causes.MIO_THROTTLE if queued else causes.MATH_PIPE_THROTTLE
+        return _Unit(pipe, _tensor_cycles(instruction, opcode, gpu), queue_entries=queued, throttle=throttle)
+    if pipe is Pipe.ADU:
+        return _Unit(pipe, 2, Pipe.NONE, _ADU_QUEUE_ENTRIES, True, causes.MIO_THROTTLE)
+    return _Unit(pipe, 2) if pipe is Pipe.UNIFORM else _Unit()
+
+
+def _tensor_cycles(instruction: Instruction, opcode: OpcodeClass, gpu: Gpu) -> int:
+    modifiers = instruction.modifiers
+    shape = next(filter(None, map(_MMA_SHAPE.fullmatch, modifiers)), None)
+    macs = float(np.prod([int(side) for side in shape.groups() if side])) if shape else 1024.0
+    if opcode.role is Role.WARPGROUP_MMA:
+        macs /= _WARPS_PER_WARPGROUP
+    if instruction.opcode == "DMMA":
+        return ceil(macs * gpu.sm.schedulers / (2 * gpu.pipes.fp64_lanes))
+    # In FP16 multiply-adds' worth of time. Volta's m8n8k4 takes four steps for four such products.
+    cost = {"I": 0.5, "Q": 0.5, "O": 0.25, "B": 1 / 16}.get(instruction.opcode[0], 1.0)
+    if "TF32" in modifiers:
+        cost *= 2
+    if {"S4", "U4", "SP"} & set(modifiers):
+        cost /= 2
+    if "F32" in modifiers:
+        cost *= gpu.pipes.tensor_fp32_slowdown
+    return ceil(macs * cost * gpu.sm.schedulers / gpu.pipes.tensor_macs)
+
+
+def _latency(opcode: OpcodeClass, unit: _Unit, gpu: Gpu) -> int:
+    """Give the cycles from the start of execution to the release of the write barrier."""
+    pipes = gpu.pipes
+    if unit.slot == Pipe.XU:
+        return pipes.xu_latency_cycles
+    return {
+        Latency.DOUBLE: pipes.fp64_latency_cycles,
+        Latency.TENSOR: pipes.tensor_latency_cycles + unit.cycles,
+        Latency.CONSTANT: pipes.constant_latency_cycles,
+    }.get(opcode.latency, pipes.control_latency_cycles)
+
+
+def _constant_line(instruction: Instruction, opcode: OpcodeClass) -> int:
+    """Number the line of a `c[bank][offset]` operand. An indexed load's line comes from the trace."""
+    for operand in instruction.operands:
+        if isinstance(operand, Constant):
+            return ((operand.bank << 16) + operand.offset % (1 << 16)) // CONSTANT_LINE_BYTES
+    return NONE
+
+
+def _bypasses_l1(instruction: Instruction) -> bool:
+    modifiers = set(instruction.modifiers)
+    return bool({"BYPASS", "MMIO"} & modifiers or ("STRONG" in modifiers and {"GPU", "SYS"} & modifiers))
+
+
+def _synchronisation(instruction: Instruction, opcode: OpcodeClass, control: Control, gpu: Gpu) -> dict[str, int]:
+    numbers = [int(o.value) for o in instruction.operands if isinstance(o, Immediate) and isinstance(o.value, int)]
+    names_group = Name("gsb0") in instruction.operands
+    if opcode.role is Role.BARRIER:
+        # With the id or the thread count in a register, it is timed as a barrier of the whole block.
+        literal = all(isinstance(operand, Immediate) for operand in instruction.operands[:2])
+        warps = numbers[1] // WARP_LANES if literal and len(numbers) > 1 else 0
+        return {"barrier_id": numbers[0] % 16 if literal and numbers else 0, "count": warps}
+    if opcode.role is Role.SLEEP:
+        return {"count": min(round(sum(numbers) * gpu.clock_mhz / 1000), 1_000_000)}
+    if opcode.role is Role.WARPGROUP_MMA and names_group:
+        return {"write_barrier": WARPGROUP_SCOREBOARD, "scoreboard_reason": causes.GMMA}
+    allowed = min(numbers[0], RELEASE_HISTORY - 2) if numbers else 0
+    if opcode.role is Role.WARPGROUP_SYNC and names_group:
+        return {"counted_barrier": WARPGROUP_SCOREBOARD, "count": allowed}
+    if opcode.role is Role.SCOREBOARD_WAIT:
+        named = [o.number for o in instruction.operands if isinstance(o, Register) and o.file is RegisterFile.SCOREBOARD]
+        emptied = sum(1 << number for number in named[1:])
+        return {"counted_barrier": named[0] if named else NONE, "count": allowed, "wait_mask": control.wait_mask | emptied}
+    return {}
+
+
+def _bank_reads(instruction: Instruction, opcode: OpcodeClass, cached: dict[tuple[int, int], int]) -> list[list[int]]:
+    """Count the reads of each register bank, with a cold and with a warm reuse cache.
+
+    `cached` is that cache, by (bank, operand position), as straight-line code leaves it.
+    """
+    reads = [[0, 0], [0, 0]]
+    if opcode.pipe not in (Pipe.ALU, Pipe.FMA, Pipe.FMA_HEAVY, Pipe.FP16):
+        return reads
+    sources = [o for o in instruction.operands[1:] if not isinstance(o, Register) or "P" not in o.file]
+    counted = set()
+    for position, operand in enumerate(sources):
+        if isinstance(operand, Register) and operand.file is RegisterFile.GENERAL and operand.number != ZERO_REGISTER:
+            slot = (operand.number % 2, position)
+            hit = cached.pop(slot, None) == operand.number
+            if operand.number not in counted:
+                counted.add(operand.number)
+                reads[0][slot[0]] += 1
+                reads[1][slot[0]] += not hit
+            if "reuse" in operand.suffixes:
+                cached[slot] = operand.number
+    return reads

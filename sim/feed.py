@@ -1,0 +1,216 @@
+"""Carries steps from a trace to the warps, already coalesced, through a pool of linked pages.
+
+A warp's steps are 64-bit words. Each is followed by one word for each cache line that it touches.
+"""
+
+from cyclestack.sim.decode import CONSTANT_LINE_BYTES, EXIT, LOAD_CONSTANT, PASS
+from cyclestack.sim.records import MAX_WARPS_PER_BLOCK, NONE
+from cyclestack.traces.coalescing import LINE_BYTES, SECTOR_BYTES, bank_wavefronts, count_bits
+from cyclestack.traces.counts import count_step
+from cyclestack.traces.jit import Array, Record, compiled, entry_point
+from cyclestack.traces.trace import ARRIVED, DIVERGED, WARP_LANES
+
+PAGE_WORDS = 32  # the last one links to the next page
+
+# Fields of a step word, from bit 0: instruction, enabled lanes, lines, wavefronts, shared wavefronts, slice.
+_LANES, _LINES, _WAVEFRONTS, _SHARED, _SLICE, _MARKS = 17, 23, 32, 39, 46, 54
+SPLIT, ARRIVES, PARTIAL, SWITCHED, SCATTERED, CONFLICTED = (1 << _MARKS + bit for bit in range(6))
+SLICE_MASK = 0xFF
+
+LINE_SHIFT = 4  # a line word is the line's number over a bit for each sector
+LINE_MASK = (1 << 44) - 1
+
+
+@compiled
+def instruction_of(word: int) -> int:
+    return word & (1 << _LANES) - 1
+
+
+@compiled
+def lanes_of(word: int) -> int:
+    return word >> _LANES & 0x3F
+
+
+@compiled
+def lines_of(word: int) -> int:
+    return word >> _LINES & 0x1FF
+
+
+@compiled
+def wavefronts_of(word: int) -> int:
+    return word >> _WAVEFRONTS & 0x7F
+
+
+@compiled
+def shared_wavefronts_of(word: int) -> int:
+    return word >> _SHARED & 0x7F
+
+
+@compiled
+def slice_of(word: int) -> int:
+    return word >> _SLICE & SLICE_MASK
+
+
+@compiled
+def take_word(feed: Record, pool: Array, stream: Record, rank: int) -> int:
+    position = stream.head[rank]
+    word = int(pool[position])
+    position += 1
+    if position % PAGE_WORDS == PAGE_WORDS - 1:
+        following = pool[position]
+        _free_page(feed, pool, position // PAGE_WORDS)
+        position = following
+    stream.head[rank] = position
+    return word
+
+
+@compiled
+def _put_word(feed: Record, pool: Array, position: int, word: int) -> int:
+    pool[position] = word
+    position += 1
+    if position % PAGE_WORDS == PAGE_WORDS - 1:
+        pool[position] = _new_page(feed, pool) * PAGE_WORDS
+        return int(pool[position])
+    return position
+
+
+@compiled
+def _new_page(feed: Record, pool: Array) -> int:
+    if not feed.free_pages:
+        feed.fresh_page += 1
+        return int(feed.fresh_page - 1)
+    page = int(feed.free_page)
+    feed.free_page = pool[page * PAGE_WORDS]
+    feed.free_pages -= 1
+    return page
+
+
+@compiled
+def _free_page(feed: Record, pool: Array, page: int) -> None:
+    pool[page * PAGE_WORDS] = feed.free_page
+    feed.free_page = page
+    feed.free_pages += 1
+
+
+@entry_point
+def open_streams(machines: Array, pool: Array, blocks: Array, streams: Array) -> None:
+    """Give each block an empty stream, and write its number to `streams`."""
+    feed = machines[0].feed
+    for i in range(len(blocks)):
+        if feed.free_stream_count:
+            feed.free_stream_count -= 1
+            streams[i] = feed.free_streams[feed.free_stream_count]
+        else:
+            streams[i] = feed.fresh_stream
+            feed.fresh_stream += 1
+        stream = feed.streams[streams[i]]
+        stream.block = blocks[i]
+        stream.slice = 0
+        for rank in range(machines[0].hardware.warps_per_block):
+            stream.head[rank] = stream.tail[rank] = _new_page(feed, pool) * PAGE_WORDS
+            stream.seen[rank] = stream.exited[rank] = stream.group[rank] = stream.ended[rank] = 0
+
+
+@compiled
+def close_stream(machine: Record, pool: Array, number: int) -> None:
+    feed = machine.feed
+    stream = feed.streams[number]
+    for rank in range(machine.hardware.warps_per_block):
+        while stream.head[rank] != stream.tail[rank]:
+            take_word(feed, pool, stream, rank)
+        _free_page(feed, pool, stream.tail[rank] // PAGE_WORDS)
+    feed.free_streams[feed.free_stream_count] = number
+    feed.free_stream_count += 1
+
+
+@entry_point
+def load_chunk(
+    machines: Array,
+    pool: Array,
+    streams: Array,
+    segments: Array,
+    steps: Array,
+    addresses: Array,
+    finished: Array,
+    accesses: Array,
+    counts: Array,
+    footprints: Array,
+) -> None:
+    """Append one slice to each of `streams`, and count its steps."""
+    machine, footprint = machines[0], footprints[0]
+    following = 0
+    for i in range(len(streams)):
+        stream = machine.feed.streams[streams[i]]
+        stream.slice = (stream.slice + 1) & SLICE_MASK
+        stream.finished = finished[i]
+        stream.refill_asked = 0
+        while following < len(segments) and segments[following].block == stream.block:
+            segment = segments[following]
+            following += 1
+            for step in steps[segment.first_step : segment.first_step + segment.steps]:
+                access = accesses[step.instruction]
+                count_step(counts[step.instruction], access, footprint, step, addresses)
+                word = _step_word(machine, stream, segment.warp % MAX_WARPS_PER_BLOCK, step)
+                word = _add_access(machine, footprint, access, step, addresses, word)
+                _put_step(machine.feed, pool, stream, segment.warp % MAX_WARPS_PER_BLOCK, word, footprint)
+
+
+@compiled
+def _step_word(machine: Record, stream: Record, rank: int, step: Record) -> int:
+    active, enabled = int(step.active), int(step.enabled)
+    word = int(step.instruction) | count_bits(enabled) << _LANES | int(stream.slice) << _SLICE
+    stream.seen[rank] |= active
+    word |= SPLIT if step.marks & DIVERGED else 0
+    word |= ARRIVES if step.marks & ARRIVED else 0
+    word |= PARTIAL if stream.seen[rank] & ~stream.exited[rank] & ~active else 0
+    word |= SWITCHED if stream.group[rank] and not stream.group[rank] & active else 0
+    stream.group[rank] = active
+    if machine.code[step.instruction].action == EXIT:
+        stream.exited[rank] |= enabled
+    stream.ended[rank] = stream.exited[rank] == stream.seen[rank]
+    return word
+
+
+@compiled
+def _add_access(machine: Record, footprint: Record, access: Record, step: Record, addresses: Array, word: int) -> int:
+    action = machine.code[step.instruction].action
+    if step.address_row == NONE or (action < PASS and action != LOAD_CONSTANT):
+        return word
+    lanes = addresses[step.address_row]
+    if action == LOAD_CONSTANT:
+        return word | _constant_access(footprint, lanes, int(step.enabled))
+    lines = footprint.line_count
+    wavefronts = lines
+    if footprint.global_lanes:
+        # The L1's data banks are those of shared memory.
+        wavefronts = bank_wavefronts(footprint, access, lanes, footprint.global_lanes)
+        moved_bytes = count_bits(footprint.global_lanes) * access.width_bytes
+        word |= SCATTERED if footprint.global_sectors > (moved_bytes + SECTOR_BYTES - 1) // SECTOR_BYTES else 0
+    shared = footprint.shared_wavefronts
+    if footprint.shared_lanes and shared > max(access.matrices or access.width_bytes * WARP_LANES // LINE_BYTES, 1):
+        word |= CONFLICTED
+    return int(word | lines << _LINES | min(wavefronts, 0x7F) << _WAVEFRONTS | min(shared, 0x7F) << _SHARED)
+
+
+@compiled
+def _constant_access(footprint: Record, lanes: Array, enabled: int) -> int:
+    """The constant cache serves one address at a time."""
+    distinct = 0
+    for lane in range(WARP_LANES):
+        if enabled >> lane & 1:
+            earlier = lane - 1
+            while earlier >= 0 and not (enabled >> earlier & 1 and lanes[earlier] == lanes[lane]):
+                earlier -= 1
+            if earlier < 0:
+                distinct += 1
+                footprint.lines[0].number = (lanes[lane] & 0xFFFFFF) // CONSTANT_LINE_BYTES
+    return 1 << _LINES | distinct << _WAVEFRONTS | (SCATTERED if distinct > 1 else 0)
+
+
+@compiled
+def _put_step(feed: Record, pool: Array, stream: Record, rank: int, word: int, footprint: Record) -> None:
+    position = _put_word(feed, pool, stream.tail[rank], word)
+    for i in range(lines_of(word)):
+        line = footprint.lines[i]
+        position = _put_word(feed, pool, position, (line.number & LINE_MASK) << LINE_SHIFT | line.sectors)
+    stream.tail[rank] = position

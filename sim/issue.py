@@ -1,0 +1,176 @@
+"""Whether a ready instruction can issue, and what issuing it sets in motion."""
+
+from cyclestack.models.gpu import MAX_QUEUE_ENTRIES
+from cyclestack.sim import causes
+from cyclestack.sim.decode import (
+    ATOMIC,
+    BARRIER_SYNC,
+    EXIT,
+    FENCE_BLOCK,
+    GLOBAL_QUEUE,
+    JUMP,
+    LOAD_CONSTANT,
+    REDUCE,
+    SLEEP,
+)
+from cyclestack.sim.events import DIVERGENT_BRANCHES, PIPE_ISSUES, THREAD_INSTRUCTIONS
+from cyclestack.sim.feed import (
+    ARRIVES,
+    CONFLICTED,
+    LINE_SHIFT,
+    PARTIAL,
+    SCATTERED,
+    SPLIT,
+    lanes_of,
+    lines_of,
+    shared_wavefronts_of,
+    take_word,
+    wavefronts_of,
+)
+from cyclestack.sim.fetch import fetch_constant
+from cyclestack.sim.ledger import charge, defer_wait, emit, show
+from cyclestack.sim.records import NEVER, NONE, QUEUE_LINE_SLOTS
+from cyclestack.sim.scoreboard import raise_scoreboard, resolve_scoreboard
+from cyclestack.sim.warp import FETCHING
+from cyclestack.traces.jit import Array, Record, compiled
+
+_OPERAND_READ_CYCLES = 8  # after which a queued instruction's source registers are free
+_QUEUE_ENTRY_CYCLES = 2
+
+
+@compiled
+def hazard(machine: Record, scheduler: Record, static: Record, now: int) -> tuple[int, int]:
+    """Give what keeps an instruction from issuing, and until when. NOT_SELECTED means that nothing does."""
+    if static.queue:
+        hardware = machine.hardware
+        if static.queue == GLOBAL_QUEUE and scheduler.global_queued >= hardware.global_queue_entries:
+            return causes.LG_THROTTLE, NEVER
+        if scheduler.queue_tail - scheduler.queue_head >= hardware.queue_entries:
+            return causes.MIO_THROTTLE, NEVER
+    else:
+        accepts = scheduler.unit_accepts[static.unit]
+        if static.other_unit:
+            accepts = min(accepts, scheduler.unit_accepts[static.other_unit])
+        if accepts > now:
+            return static.throttle, accepts
+    if scheduler.dispatch_free > now:
+        return causes.DISPATCH_STALL, scheduler.dispatch_free
+    return causes.NOT_SELECTED, now
+
+
+@compiled
+def issue(machine: Record, sm: Record, pool: Array, warp: Record, now: int) -> None:
+    scheduler = sm.schedulers[warp.scheduler]
+    static = machine.code[warp.instruction]
+    _record_issue(machine, scheduler, warp, static, now)
+    _read_registers(machine, scheduler, warp, static, now)
+    warp.previous.instruction = warp.instruction
+    warp.previous.signature = warp.signature | _signature_of(warp.step, static)
+    warp.previous.op = NONE
+    # The branch unit hands the warp back a cycle late.
+    warp.stall_end = now + static.stall_cycles + (1 if JUMP <= static.action <= EXIT else 0)
+    raise_scoreboard(warp, static.read_barrier, static.scoreboard_reason, now)
+    raise_scoreboard(warp, static.write_barrier, static.scoreboard_reason, now)
+    if static.queue:
+        _enqueue(machine, sm, pool, warp, static, now)
+    else:
+        _execute(machine, sm, pool, warp, static, now)
+    for i in range(warp.debt_count):
+        charge(machine, sm, warp, warp.previous, warp.debts[i])
+    warp.debt_count = 0
+    warp.phase = FETCHING
+    scheduler.last_warp = warp.slot
+    scheduler.last_issue = now
+    scheduler.accounted = now + 1
+
+
+@compiled
+def _record_issue(machine: Record, scheduler: Record, warp: Record, static: Record, now: int) -> None:
+    defer_wait(scheduler, warp, causes.STALLED, now)
+    show(machine, scheduler, warp, warp.instruction, causes.SELECTED, now)
+    machine.issued += 1
+    emit(machine, PIPE_ISSUES + static.pipe, scheduler.instance, warp.instruction, now, 1)
+    emit(machine, THREAD_INSTRUCTIONS, scheduler.instance, warp.instruction, now, lanes_of(warp.step))
+    if warp.step & SPLIT:
+        emit(machine, DIVERGENT_BRANCHES, scheduler.instance, warp.instruction, now, 1)
+
+
+@compiled
+def _signature_of(step: int, static: Record) -> int:
+    signature = causes.DIVERGENT if step & (SPLIT | PARTIAL) else 0
+    signature |= causes.UNCOALESCED if step & SCATTERED else 0
+    signature |= causes.BANK_CONFLICT if step & CONFLICTED else 0
+    signature |= causes.ATOMIC if static.action == ATOMIC or static.action == REDUCE else 0
+    return signature | (causes.MET_BARRIER if static.action >= BARRIER_SYNC else 0)
+
+
+@compiled
+def _read_registers(machine: Record, scheduler: Record, warp: Record, static: Record, now: int) -> None:
+    """An instruction that cannot read its operands within a few cycles holds up those behind it."""
+    hardware = machine.hardware
+    warm = 1 if scheduler.last_warp == warp.slot else 0
+    words = hardware.bank_words
+    for bank in range(2):
+        if reads := static.bank_reads[warm, bank]:
+            done = max(scheduler.bank_free[bank], now * words) + reads
+            scheduler.bank_free[bank] = done
+            if done > (now + hardware.read_window - 1) * words:
+                free = (done + words - 1) // words - hardware.read_window + 2
+                scheduler.dispatch_free = max(scheduler.dispatch_free, free)
+
+
+@compiled
+def _execute(machine: Record, sm: Record, pool: Array, warp: Record, static: Record, now: int) -> None:
+    scheduler = sm.schedulers[warp.scheduler]
+    unit = static.other_unit if scheduler.unit_accepts[static.unit] > now else static.unit
+    busy_cycles = static.unit_cycles * max(wavefronts_of(warp.step), 1)
+    free = sm.unit_free if static.unit_shared else scheduler.unit_free
+    start = max(now, free[unit])
+    free[unit] = start + busy_cycles
+    scheduler.unit_accepts[unit] = start + busy_cycles - static.unit_slack
+    done = start + busy_cycles - static.unit_cycles + static.latency
+    if static.action == LOAD_CONSTANT:
+        done = max(done, _load_constant(machine, sm, pool, warp, static, now))
+    elif static.action == SLEEP:
+        warp.hold_reason, warp.hold_end = causes.SLEEPING, now + static.count
+    resolve_scoreboard(sm, warp, static.read_barrier, min(start + _OPERAND_READ_CYCLES, done), warp.previous)
+    resolve_scoreboard(sm, warp, static.write_barrier, done, warp.previous)
+
+
+@compiled
+def _load_constant(machine: Record, sm: Record, pool: Array, warp: Record, static: Record, now: int) -> int:
+    line = static.constant_line
+    if lines_of(warp.step):
+        stream = machine.feed.streams[sm.blocks[warp.block].stream]
+        line = take_word(machine.feed, pool, stream, warp.rank) >> LINE_SHIFT
+    arrives = fetch_constant(machine, sm, line, warp.instruction, now) if line != NONE else now
+    if arrives > now:
+        warp.previous.signature |= causes.CONST_MISS
+    return arrives
+
+
+@compiled
+def _enqueue(machine: Record, sm: Record, pool: Array, warp: Record, static: Record, now: int) -> None:
+    scheduler, lsu = sm.schedulers[warp.scheduler], sm.lsu
+    lsu.free_op_count -= 1
+    warp.previous.op = lsu.free_ops[lsu.free_op_count]
+    op = sm.ops[warp.previous.op]
+    op.warp, op.instruction, op.signature = warp.slot, warp.instruction, warp.previous.signature
+    op.due = now + _QUEUE_ENTRY_CYCLES
+    op.wavefronts, op.shared_wavefronts = wavefronts_of(warp.step), shared_wavefronts_of(warp.step)
+    op.lines, op.first_line = lines_of(warp.step), scheduler.lines_tail
+    op.arrives = warp.step & ARRIVES
+    op.debt_count = op.lines_awaited = 0
+    stream = machine.feed.streams[sm.blocks[warp.block].stream]
+    for _ in range(op.lines):
+        scheduler.queue_lines[scheduler.lines_tail % QUEUE_LINE_SLOTS] = take_word(machine.feed, pool, stream, warp.rank)
+        scheduler.lines_tail += 1
+    scheduler.queue[scheduler.queue_tail % MAX_QUEUE_ENTRIES] = warp.previous.op
+    scheduler.queue_tail += 1
+    scheduler.global_queued += static.queue == GLOBAL_QUEUE
+    warp.ops_under_way += 1
+    lsu.next_cycle = min(lsu.next_cycle, max(op.due, lsu.front_free))
+    if static.action == BARRIER_SYNC and op.arrives:
+        warp.hold_reason, warp.hold_end = causes.BARRIER, NEVER
+    elif static.action >= FENCE_BLOCK:
+        warp.hold_reason, warp.hold_end = causes.MEMBAR, NEVER

@@ -1,0 +1,155 @@
+"""Builds the engine's state for some of a GPU's SMs and their share of its memory system."""
+
+import mmap
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cyclestack.models.gpu import LINE_BYTES, Gpu
+from cyclestack.sim.cache import REPLACEMENTS
+from cyclestack.sim.decode import CONSTANT_LINE_BYTES
+from cyclestack.sim.events import CounterLayout, Scope
+from cyclestack.sim.occupancy import Occupancy
+from cyclestack.sim.records import MACHINE, MAX_OPS, MAX_QUANTUM_CYCLES, NEVER, NONE, SM, TICKS, WAY
+from cyclestack.sim.scheduler import WARP_POLICIES
+from cyclestack.traces.coalescing import SECTOR_BYTES
+from cyclestack.traces.jit import Array, Record
+
+_INLINE_ECC_EFFICIENCY = 7 / 8  # check bits take one burst in eight
+
+
+@dataclass(frozen=True)
+class Portion:
+    """The part of a GPU that is simulated."""
+
+    sms: int
+    bandwidth: float = 1.0  # its share of L2, DRAM and the block dispatcher
+    capacity: float = 1.0  # its share of L2's lines
+
+
+def lazy_zeros(count: int, dtype: np.dtype[Any]) -> Array:
+    """Unlike NumPy's own large arrays, these take memory a small page at a time."""
+    return np.frombuffer(mmap.mmap(-1, max(count * dtype.itemsize, 1)), dtype, count)
+
+
+class Machine:
+    """The arrays that compiled code works on."""
+
+    def __init__(self, gpu: Gpu, portion: Portion, occupancy: Occupancy, warps_per_block: int, code: Array) -> None:
+        self.states = lazy_zeros(1, MACHINE)
+        self.state: Record = self.states[0]
+        numbers = _sm_numbers(gpu, occupancy) | _memory_numbers(gpu, portion)
+        numbers |= {"sms": portion.sms, "warps_per_block": warps_per_block}
+        for name, value in numbers.items():
+            self.state.hardware[name] = value
+        self.state.instructions = len(code)
+        self.state.code[: len(code)] = code
+        self.layout = CounterLayout(
+            {
+                Scope.SCHEDULER: portion.sms * gpu.sm.schedulers,
+                Scope.SM: portion.sms,
+                Scope.SLICE: numbers["slices_per_partition"] * numbers["partitions"],
+                Scope.CHANNEL: numbers["channels"],
+            }
+        )
+        self.state.first_counters[:] = self.layout.first_counters[:-1]
+        # No reply, credit or new block can come sooner than this.
+        self.quantum_cycles = min(numbers["l2_latency"], numbers["block_latency"], MAX_QUANTUM_CYCLES)
+
+        self.sms = lazy_zeros(portion.sms, SM)
+        for index, sm in enumerate(self.sms):
+            _reset_sm(sm, index, gpu.sm.schedulers)
+        l2_bytes = gpu.l2.size_bytes * portion.capacity / numbers["partitions"]
+        self.l2_ways = _lay_out(self.state.memory.l2[: numbers["partitions"]], 0, l2_bytes, gpu.l2.ways, gpu.l2.replacement)
+        l1s = [sm.lsu.l1 for sm in self.sms]
+        self.ways = lazy_zeros(_lay_out(l1s, self.l2_ways, occupancy.l1_cache_bytes, gpu.l1.ways, gpu.l1.replacement), WAY)
+
+
+def _reset_sm(sm: Record, index: int, schedulers: int) -> None:
+    sm.index, sm.now = index, -1
+    sm.lsu.op, sm.lsu.next_cycle = NONE, NEVER
+    sm.lsu.free_ops[:] = np.arange(MAX_OPS)[::-1]
+    sm.lsu.free_op_count = MAX_OPS
+    for number, scheduler in enumerate(sm.schedulers[:schedulers]):
+        scheduler.instance = index * schedulers + number
+        scheduler.next_cycle, scheduler.last_warp = NEVER, NONE
+
+
+def _lay_out(caches: Any, first_way: int, size_bytes: float, ways: int, replacement: str) -> int:
+    """Place equal caches one after the other, and give the first way after them."""
+    sets = max(round(size_bytes / LINE_BYTES / ways), 1)
+    for cache in caches:
+        cache.first_way, cache.sets, cache.ways = first_way, sets, ways
+        cache.replacement = REPLACEMENTS.index(replacement)
+        first_way += sets * ways
+    return first_way
+
+
+def _ticks(cycles: float) -> int:
+    return max(round(cycles * TICKS), 1)
+
+
+def _sm_numbers(gpu: Gpu, occupancy: Occupancy) -> dict[str, int]:
+    sm, fetch, lsu, l1 = gpu.sm, gpu.fetch, gpu.lsu, gpu.l1
+    return {
+        "schedulers": sm.schedulers,
+        "warp_policy": WARP_POLICIES.index(sm.warp_policy),
+        "blocks_per_sm": occupancy.blocks_per_sm,
+        "block_latency": gpu.launch.block_latency_cycles,
+        "warp_interval_ticks": _ticks(gpu.launch.warp_interval_cycles),
+        "read_window": sm.register_read_window_cycles,
+        "bank_words": sm.register_bank_words,
+        "branch_cycles": sm.branch_cycles,
+        "refetch_cycles": sm.refetch_cycles,
+        "switch_cycles": sm.switch_cycles,
+        "barrier_cycles": sm.barrier_cycles,
+        "exit_cycles": sm.exit_cycles,
+        "l0_lines": fetch.l0_bytes // LINE_BYTES,
+        "constant_lines": fetch.constant_bytes // CONSTANT_LINE_BYTES,
+        "fetch_lines": fetch.l1_bytes // LINE_BYTES,
+        "fetch_latency": fetch.l1_latency_cycles,
+        "prefetch_lines": min(fetch.prefetch_lines, fetch.l0_bytes // LINE_BYTES - 1),
+        "instruction_miss": fetch.instruction_miss_cycles,
+        "constant_miss": fetch.constant_miss_cycles,
+        "queue_entries": lsu.queue_entries,
+        "global_queue_entries": lsu.global_queue_entries,
+        "queue_interval": lsu.queue_interval_cycles,
+        "lsu_interval": lsu.interval_cycles,
+        "wavefront_ticks": _ticks(lsu.wavefront_cycles),
+        "shared_latency": lsu.shared_latency_cycles,
+        "l1_latency": l1.latency_cycles,
+        # A load that misses holds its line until the data is back.
+        "pending_lines": min(l1.pending_lines, occupancy.l1_cache_bytes // LINE_BYTES),
+        "pending_stores": l1.pending_stores,
+        "request_ticks": _ticks(l1.request_cycles),
+        "reply_ticks": _ticks(SECTOR_BYTES / l1.reply_bytes_per_cycle),
+    }
+
+
+def _memory_numbers(gpu: Gpu, portion: Portion) -> dict[str, int]:
+    l2, dram = gpu.l2, gpu.dram
+    # Whole servers stand in for a fraction of the real ones, each a little slower or quicker to match.
+    slices = max(round(l2.slices * portion.bandwidth / l2.partitions), 1)
+    l2_cycle = slices * l2.partitions / (l2.slices * portion.bandwidth) / l2.clock_ratio
+    channels = max(round(dram.channels * portion.bandwidth), 1)
+    cycles_per_ns = gpu.clock_mhz / 1000
+    bytes_per_ns = dram.peak_bytes_per_ns * portion.bandwidth / channels
+    sector_cycles = SECTOR_BYTES / bytes_per_ns * cycles_per_ns / (_INLINE_ECC_EFFICIENCY if dram.inline_ecc else 1)
+    channel_slowdown = channels / (dram.channels * portion.bandwidth)
+    return {
+        "block_interval_ticks": _ticks(gpu.launch.block_interval_cycles / portion.bandwidth),
+        "partitions": l2.partitions,
+        "slices_per_partition": slices,
+        "slice_ticks": _ticks(SECTOR_BYTES / l2.slice_bytes_per_l2_cycle * l2_cycle),
+        "packet_ticks": _ticks(l2_cycle),
+        "l2_latency": round(l2.latency_l2_cycles / l2.clock_ratio),
+        "far_latency": round(l2.far_latency_l2_cycles / l2.clock_ratio),
+        "atomic_ticks": _ticks(l2.atomic_l2_cycles / l2.clock_ratio),
+        "channels": channels,
+        "dram_latency": round(dram.latency_ns * cycles_per_ns),
+        "dram_read_ticks": _ticks(sector_cycles / dram.efficiency),
+        "dram_write_ticks": _ticks(sector_cycles / dram.write_efficiency),
+        "turnaround_ticks": round(dram.turnaround_ns * cycles_per_ns * channel_slowdown * TICKS),
+        "burst_sectors": dram.burst_bytes // SECTOR_BYTES,
+    }

@@ -1,0 +1,48 @@
+"""How many blocks of a launch fit on one SM, and what that leaves of the L1."""
+
+from dataclasses import dataclass
+from math import ceil
+
+from cyclestack.errors import InputError
+from cyclestack.models.gpu import LINE_BYTES, Gpu
+from cyclestack.sim.records import MAX_WARPS_PER_BLOCK
+from cyclestack.traces.trace import WARP_LANES, LaunchShape
+
+_REGISTER_GRANULE = 256  # a warp's registers are allocated in these units
+_SHARED_GRANULE_BYTES = 128
+
+
+@dataclass(frozen=True)
+class Occupancy:
+    blocks_per_sm: int
+    limit: str  # the resource that runs out first
+    l1_cache_bytes: int
+
+
+def occupancy(shape: LaunchShape, gpu: Gpu, place: str) -> Occupancy:
+    warps = shape.warps_per_block
+    warp_registers = ceil(max(shape.registers, 1) * WARP_LANES / _REGISTER_GRANULE) * _REGISTER_GRANULE
+    # Each scheduler has its own part of the register file.
+    warps_by_registers = gpu.sm.registers // gpu.sm.schedulers // warp_registers * gpu.sm.schedulers
+    block_bytes = shape.shared_bytes + gpu.l1.reserved_shared_bytes
+    block_bytes = ceil(block_bytes / _SHARED_GRANULE_BYTES) * _SHARED_GRANULE_BYTES
+    carveouts = sorted(size for size in gpu.l1.carveouts_bytes if gpu.l1.size_bytes - size >= gpu.l1.ways * LINE_BYTES)
+
+    needs = {
+        "warps": (warps, min(gpu.sm.max_warps, MAX_WARPS_PER_BLOCK)),
+        "registers": (warps * warp_registers, warps_by_registers * warp_registers),
+        "bytes of shared memory": (block_bytes, carveouts[-1]),
+    }
+    for resource, (needed, available) in needs.items():
+        if needed > available:
+            raise InputError(
+                f"{place}: impossible launch: a block needs {needed:,} {resource}, and an SM of {gpu.name} "
+                f"can give it {available:,}; use a smaller block or another GPU"
+            )
+    limits = {"warps": gpu.sm.max_warps // warps, "blocks": gpu.sm.max_blocks, "registers": warps_by_registers // warps}
+    if block_bytes:
+        limits["shared memory"] = carveouts[-1] // block_bytes
+    limit = min(limits, key=limits.__getitem__)
+    wanted_bytes = max(limits[limit] * block_bytes, gpu.l1.min_carveout_bytes)
+    carveout = next((size for size in carveouts if size >= wanted_bytes), carveouts[-1])
+    return Occupancy(limits[limit], limit, gpu.l1.size_bytes - carveout)

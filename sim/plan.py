@@ -1,0 +1,31 @@
+"""Which part of a launch is timed."""
+
+from dataclasses import dataclass
+
+from cyclestack.sim.machine import Portion
+from cyclestack.sim.records import TICKS
+from cyclestack.sim.thinning import ThinnedReader, Thinning
+from cyclestack.traces.jit import Array
+from cyclestack.traces.trace import Trace, TraceReader
+
+
+@dataclass(frozen=True)
+class Sharing:
+    """What blocks on SMs that are not simulated do to each static instruction, in units of 1 / TICKS."""
+
+    fetched_ticks: Array | int = 0  # the share of its L2 misses that they have already fetched
+    contention_ticks: Array | int = TICKS  # how many atomics meet on a line, for each that is simulated
+
+
+@dataclass(frozen=True)
+class Plan:
+    portion: Portion
+    blocks: Array | range  # in the order of dispatch
+    stands_for_blocks: int  # how many the simulated SMs would run in the whole launch
+    expected_steps: int
+    checkpoints: tuple[int, ...] = ()  # issued instructions at the start, middle and end of the steady window
+    sharing: Sharing = Sharing()
+    thinning: Thinning | None = None
+
+    def open(self, trace: Trace) -> TraceReader:
+        return ThinnedReader(trace, self.thinning) if self.thinning else trace.open()

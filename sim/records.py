@@ -1,0 +1,215 @@
+"""The engine's state. Numba passes a record as one pointer, so its functions stay small.
+
+Arrays have fixed capacities and run-time counts; pages that nothing touches cost no memory.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from cyclestack.isa.program import SCOREBOARDS
+from cyclestack.models.gpu import (
+    LINE_BYTES,
+    MAX_BLOCKS_PER_SM,
+    MAX_FETCH_BYTES,
+    MAX_PENDING_LINES,
+    MAX_QUEUE_ENTRIES,
+    MAX_SCHEDULERS,
+    MAX_SLICES,
+    MAX_SMS,
+    MAX_WARPS_PER_SCHEDULER,
+)
+from cyclestack.sim.causes import REASONS
+from cyclestack.sim.events import EVENTS, OCCURRENCE
+from cyclestack.traces.coalescing import MAX_LINES
+from cyclestack.traces.jit import record
+
+NEVER = 1 << 60
+NONE = -1
+UNIT = 720720  # of a cycle in the stacks; it divides by every warp count up to 16
+TICKS = 1024  # of a cycle, for servers whose rate is not a whole number of cycles
+
+MAX_INSTRUCTIONS = 1 << 17
+MAX_QUANTUM_CYCLES = 256
+MAX_WARPS = MAX_SCHEDULERS * MAX_WARPS_PER_SCHEDULER
+MAX_WARPS_PER_BLOCK = 32
+MAX_OPS = MAX_PENDING_LINES + MAX_SCHEDULERS * MAX_QUEUE_ENTRIES + 2
+MAX_WAITING_BLOCKS = 4096
+MAX_STREAMS = MAX_SMS * MAX_BLOCKS_PER_SM + MAX_WAITING_BLOCKS
+MAX_MAIL = 8 * MAX_QUANTUM_CYCLES  # per SM and quantum
+RETURN_SLOTS = 2 * MAX_PENDING_LINES  # an entry outlives its return, for those that wait behind it
+QUEUE_LINE_SLOTS = MAX_QUEUE_ENTRIES * MAX_LINES
+NAMED_BARRIERS = 16
+RELEASE_HISTORY = 16
+WARPGROUP_SCOREBOARD = SCOREBOARDS  # Hopper's gsb0, after the six ordinary ones
+UNIT_SLOTS = 16
+STACK_SLOTS = 1 << 20
+LOG_ROWS = 1 << 23
+SPAN_ROWS = 1 << 23
+
+
+def _ints(names: str) -> list[tuple[str, Any]]:
+    return [(name, np.int64) for name in names.split()]
+
+
+def _table(name: str, *shape: int) -> tuple[str, Any, tuple[int, ...]]:
+    return (name, np.int64, shape)
+
+
+# The numbers of a Gpu as the engine uses them; see `hardware.py`.
+HARDWARE = record(
+    *_ints("""sms schedulers warp_policy blocks_per_sm warps_per_block
+        block_latency block_interval_ticks warp_interval_ticks
+        read_window bank_words branch_cycles refetch_cycles switch_cycles barrier_cycles exit_cycles
+        l0_lines constant_lines fetch_lines fetch_latency prefetch_lines instruction_miss constant_miss
+        queue_entries global_queue_entries queue_interval lsu_interval wavefront_ticks
+        shared_latency l1_latency pending_lines pending_stores request_ticks reply_ticks
+        partitions slices_per_partition slice_ticks packet_ticks l2_latency far_latency atomic_ticks
+        channels dram_latency dram_read_ticks dram_write_ticks turnaround_ticks burst_sectors""")
+)
+
+# A static instruction; see `decode.py`.
+STATIC = record(
+    *_ints("""action pipe stall_cycles wait_mask write_barrier read_barrier scoreboard_reason
+        unit other_unit unit_cycles unit_slack unit_shared throttle latency
+        queue constant_line bypasses_l1 counted_barrier count barrier_id
+        fetched_by_others contention_ticks"""),
+    _table("bank_reads", 2, 2),  # [whether the reuse cache is warm][bank]
+)
+
+# A dynamic instruction that a wait may be charged to. While its memory operation `op` is under
+# way, its signature is not final.
+BLAME = record(*_ints("instruction signature op"))
+
+# A wait over [start, end) that is worth `amount` UNITs and has not been posted to the stacks yet.
+DEBT = record(*_ints("state start end amount"))
+
+SCOREBOARD = record(
+    *_ints("raised resolved release reason"),
+    ("blame", BLAME),  # the producer that releases it last
+    _table("history", RELEASE_HISTORY),  # `release` after each of the latest resolutions
+)
+
+WARP = record(
+    *_ints("""slot scheduler instance block rank phase
+        step instruction signature
+        stall_end hold_end hold_reason switch_end branch_end fetch_end constant_end
+        fetch_line ops_under_way drain_end barrier_id
+        shown_instruction reason since idle_mark share_since share_mark debt_count"""),
+    ("previous", BLAME),
+    ("last_op", BLAME),
+    ("debts", DEBT, (3,)),
+    ("scoreboards", SCOREBOARD, (SCOREBOARDS + 1,)),
+)
+
+# An instruction on its way through the load-store unit. It has the fields of a BLAME too.
+OP = record(
+    *_ints("""warp instruction signature op due wavefronts shared_wavefronts lines first_line
+        lines_awaited arrives debt_count"""),
+    ("debts", DEBT, (8,)),
+)
+
+FETCH_LINE = record(*_ints("tag ready"))
+
+SCHEDULER = record(
+    *_ints("""instance next_cycle warp_count last_warp last_issue accounted idle_cycles share empty_cycles
+        dispatch_free queue_head queue_tail global_queued queue_free lines_tail"""),
+    _table("warps", MAX_WARPS_PER_SCHEDULER),  # slots, oldest first
+    _table("unit_free", UNIT_SLOTS),
+    _table("unit_accepts", UNIT_SLOTS),
+    _table("bank_free", 2),
+    _table("queue", MAX_QUEUE_ENTRIES),
+    ("l0", FETCH_LINE, (MAX_FETCH_BYTES // LINE_BYTES,)),
+    _table("queue_lines", QUEUE_LINE_SLOTS),
+)
+
+BLOCK = record(
+    *_ints("stream live_warps running_warps waiting_warps"),
+    _table("arrived", NAMED_BARRIERS),
+)
+
+# Where a cache lies in the array of all WAYs.
+CACHE = record(*_ints("first_way sets ways replacement clock"))
+WAY = record(*_ints("tag stamp valid dirty ready"))
+
+# A line that a load awaits. Loads return in the order of these entries.
+RETURN = record(*_ints("op reply_at sectors missed_l2 behind"))
+
+LSU = record(
+    *_ints("""next_cycle op line packets front_free turn data_free_ticks request_free_ticks reply_free_ticks
+        returns_head returns_tail stores_sent free_op_count"""),
+    ("l1", CACHE),
+    _table("free_ops", MAX_OPS),
+    _table("store_acks", MAX_PENDING_LINES),
+    ("returns", RETURN, (RETURN_SLOTS,)),
+)
+
+# From an SM to the memory system or the dispatcher.
+MAIL = record(*_ints("cycle kind sm slot line sectors instruction"))
+READ, WRITE, UPDATE, FETCH_AND_UPDATE, FLUSH, BLOCK_DONE, REFILL = range(7)
+
+ARRIVAL = record(*_ints("cycle block stream"))
+
+SM = record(
+    *_ints("index now arrivals_head arrivals_tail launch_free_ticks mail_count"),
+    _table("unit_free", UNIT_SLOTS),
+    _table("wake", MAX_WARPS),
+    ("arrivals", ARRIVAL, (MAX_BLOCKS_PER_SM,)),
+    ("blocks", BLOCK, (MAX_BLOCKS_PER_SM,)),
+    ("lsu", LSU),
+    ("warps", WARP, (MAX_WARPS,)),
+    ("schedulers", SCHEDULER, (MAX_SCHEDULERS,)),
+    ("constants", FETCH_LINE, (MAX_FETCH_BYTES // LINE_BYTES,)),
+    ("fetched", FETCH_LINE, (MAX_FETCH_BYTES // LINE_BYTES,)),
+    ("mail", MAIL, (MAX_MAIL,)),
+    ("ops", OP, (MAX_OPS,)),
+)
+
+# One block's steps in the pool; see `feed.py`.
+STREAM = record(
+    *_ints("block slice finished refill_asked"),
+    *(_table(name, MAX_WARPS_PER_BLOCK) for name in ("head", "tail", "seen", "exited", "group", "ended")),
+)
+
+FEED = record(
+    *_ints("free_page fresh_page free_pages free_stream_count fresh_stream"),
+    _table("free_streams", MAX_STREAMS),
+    ("streams", STREAM, (MAX_STREAMS,)),
+)
+
+DISPATCHER = record(
+    *_ints("cursor blocks dispatched completed free_ticks waiting_tail last_exit refill_stream"),
+    _table("waiting", MAX_WAITING_BLOCKS),  # streams of the blocks that come next
+)
+
+MEMORY = record(
+    ("l2", CACHE, (2,)),
+    _table("slice_free_ticks", MAX_SLICES),
+    _table("channel_free_ticks", MAX_SLICES),
+    _table("channel_writing", MAX_SLICES),
+)
+
+STACK_ENTRY = record(*_ints("key amount"))
+
+# One interval of one warp. A SHOWN span has the waiting instruction and its stall reason in `cause`.
+# A CHARGED span has the instruction that the stacks charge, its state in `cause`, and its final signature.
+SPAN = record(*_ints("kind scheduler warp start end instruction cause signature"))
+SHOWN, CHARGED = range(2)
+
+MACHINE = record(
+    ("hardware", HARDWARE),
+    *_ints("instructions issued mail_count log_count span_count records_spans stack_count"),
+    _table("first_counters", len(EVENTS)),
+    _table("mail_starts", MAX_QUANTUM_CYCLES + 1),
+    ("dispatcher", DISPATCHER),
+    ("memory", MEMORY),
+    ("feed", FEED),
+    ("code", STATIC, (MAX_INSTRUCTIONS,)),
+    _table("tallies", MAX_INSTRUCTIONS, len(EVENTS)),
+    _table("warp_states", MAX_INSTRUCTIONS, len(REASONS), 2),  # all cycles, and those with no issue
+    _table("stack_slots", STACK_SLOTS),  # a hash table of 1 + index into `stacks`
+    ("stacks", STACK_ENTRY, (STACK_SLOTS,)),
+    ("mail", MAIL, (MAX_SMS * MAX_MAIL,)),
+    ("log", OCCURRENCE, (LOG_ROWS,)),
+    ("spans", SPAN, (SPAN_ROWS,)),
+)

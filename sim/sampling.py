@@ -1,0 +1,99 @@
+"""Plans a shorter launch that behaves like a long one: fewer SMs, then fewer waves, then shorter loops."""
+
+from math import ceil
+
+import numpy as np
+
+from cyclestack.models.gpu import Gpu
+from cyclestack.sim.census import Census
+from cyclestack.sim.machine import Portion
+from cyclestack.sim.occupancy import occupancy
+from cyclestack.sim.plan import Plan
+from cyclestack.sim.sharing import probe_reuse
+from cyclestack.sim.thinning import Thinning
+from cyclestack.traces.counts import SLICE_STEPS
+from cyclestack.traces.jit import Array
+from cyclestack.traces.trace import Trace
+
+_AMPLE_WAVES = 16  # more SMs are worth more than further waves
+_FEWEST_WAVES = 3  # one to fill the GPU, one steady, one to drain it
+_FEWEST_SMS = 2
+_STRETCHES = 4  # of the grid, or of a block's loops
+_SKIPPED_PER_TIMED_STEP = 6  # skipping a step costs only its emulation
+
+
+def whole_launch(trace: Trace, gpu: Gpu, expected_steps: float) -> Plan:
+    blocks = trace.shape.blocks
+    return Plan(Portion(gpu.sm_count), range(blocks), blocks, round(expected_steps))
+
+
+def sample_launch(trace: Trace, gpu: Gpu, census: Census, budget_steps: int) -> Plan:
+    """A round is one block for each SM, and a wave as many rounds as are resident together."""
+    total_blocks, block_steps = trace.shape.blocks, max(census.steps_per_block, 1)
+    resident = occupancy(trace.shape, gpu, trace.kernel.origin).blocks_per_sm
+    rounds = ceil(total_blocks / gpu.sm_count)
+    affordable_blocks = budget_steps / block_steps
+
+    sm_count = int(affordable_blocks / min(rounds, _AMPLE_WAVES * resident))
+    sms = _choose_sms(min(gpu.sm_count, total_blocks), total_blocks, max(sm_count // 2 * 2, _FEWEST_SMS))
+    waves = max(int(affordable_blocks / len(sms) / resident), _FEWEST_WAVES)
+    # The last, partial wave stays as it is.
+    timed_rounds = _choose_rounds(rounds, min(rounds, waves * resident + rounds % resident), resident)
+    blocks = (timed_rounds[:, None] * gpu.sm_count + sms).ravel()
+    blocks = blocks[blocks < total_blocks]
+    stands_for = int(((total_blocks - 1 - sms) // gpu.sm_count + 1).sum())
+
+    thinning = _thin(len(blocks), block_steps, trace.shape.warps_per_block, budget_steps)
+    if thinning:
+        block_steps = budget_steps / len(blocks)
+    wave_steps = block_steps * resident * len(sms)
+    checkpoints: tuple[int, ...] = ()
+    if len(blocks) < stands_for:
+        first, last = max(waves // 3, 1), waves - 1
+        checkpoints = tuple(round(wave * wave_steps) for wave in (first, (first + last) / 2, last))
+
+    wave_blocks = resident * gpu.sm_count
+    start = int(timed_rounds[0]) * gpu.sm_count
+    probed = [np.arange(first, min(first + wave_blocks, total_blocks)) for first in (start, start + wave_blocks)]
+    probed = probed if len(probed[1]) == wave_blocks else probed[:1]
+    reuse = probe_reuse(trace, census, probed, [np.isin(wave % gpu.sm_count, sms) for wave in probed])
+    return Plan(
+        Portion(len(sms), stands_for / total_blocks, reuse.capacity),
+        blocks,
+        stands_for,
+        round(len(blocks) * block_steps),
+        checkpoints,
+        reuse.sharing(total_blocks / wave_blocks, gpu.l2.size_bytes / gpu.l2.partitions),
+        thinning,
+    )
+
+
+def _choose_sms(busy_sms: int, total_blocks: int, count: int) -> Array:
+    """Pick SMs evenly from those that get a block of the last round, at least one, and from the rest."""
+    count = min(count, busy_sms)
+    fuller = (total_blocks - 1) % busy_sms + 1
+    from_fuller = ceil(count * fuller / busy_sms)
+    return np.concatenate([_evenly(fuller, from_fuller), fuller + _evenly(busy_sms - fuller, count - from_fuller)])
+
+
+def _evenly(total: int, count: int) -> Array:
+    return (2 * np.arange(count) + 1) * total // max(2 * count, 1)
+
+
+def _choose_rounds(rounds: int, count: int, resident: int) -> Array:
+    """Take runs of consecutive rounds from all over the grid, since blocks may differ, and then the last."""
+    if count == rounds:
+        return np.arange(rounds)
+    runs = np.array_split(np.arange(count - 1), _STRETCHES if count >= _AMPLE_WAVES * resident else 1)
+    gaps = _evenly(rounds - count, len(runs))
+    return np.concatenate([*(run + gap for run, gap in zip(runs, gaps, strict=True)), [rounds - 1]])
+
+
+def _thin(blocks: int, block_steps: float, warps_per_block: int, budget_steps: int) -> Thinning | None:
+    excess = blocks * block_steps / budget_steps
+    slices = block_steps / warps_per_block / SLICE_STEPS
+    if excess < 1.5 or slices < 2 * _STRETCHES:
+        return None
+    if excess > _SKIPPED_PER_TIMED_STEP:
+        return Thinning(max(ceil(slices / excess), 2), None)
+    return Thinning(ceil(slices / excess / _STRETCHES), ceil(slices / _STRETCHES))

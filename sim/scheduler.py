@@ -1,0 +1,80 @@
+"""One warp scheduler: at most one issue a cycle, from the warps that are ready."""
+
+from typing import get_args
+
+from cyclestack.models.gpu import WarpPolicy
+from cyclestack.sim.causes import (
+    DISPATCH_STALL,
+    MATH_PIPE_THROTTLE,
+    NOT_SELECTED,
+    PIPE_BUSY,
+    QUEUE_FULL,
+)
+from cyclestack.sim.issue import hazard, issue
+from cyclestack.sim.ledger import account_idle, show
+from cyclestack.sim.mail import send
+from cyclestack.sim.records import BLOCK_DONE, MAX_WARPS, NEVER, NONE
+from cyclestack.sim.warp import GONE, READY, advance
+from cyclestack.traces.jit import Array, Record, compiled
+
+WARP_POLICIES = get_args(WarpPolicy)
+_GREEDY_YOUNGEST = WARP_POLICIES.index("greedy-youngest")
+_ROUND_ROBIN = WARP_POLICIES.index("round-robin")
+
+
+@compiled
+def _priority(policy: int, scheduler: Record, slot: int, age_rank: int) -> int:
+    """Of the warps that can issue, the one with the highest priority does. The oldest has rank 0."""
+    if policy == _ROUND_ROBIN:
+        return int((scheduler.last_warp - slot) % MAX_WARPS)
+    if slot == scheduler.last_warp:
+        return MAX_WARPS
+    return age_rank if policy == _GREEDY_YOUNGEST else MAX_WARPS - 1 - age_rank
+
+
+@compiled
+def step_scheduler(machine: Record, sm: Record, pool: Array, scheduler: Record, now: int) -> None:
+    account_idle(sm, scheduler, now)
+    scheduler.next_cycle = next_cycle = NEVER
+    chosen, best, eligible, rank = NONE, NONE, 0, 0
+    while rank < scheduler.warp_count:
+        slot = scheduler.warps[rank]
+        if sm.wake[slot] <= now:
+            warp = sm.warps[slot]
+            if warp.phase < READY:
+                advance(machine, sm, pool, warp, now)
+            if warp.phase == GONE:
+                _retire(sm, scheduler, rank)
+                continue
+            if warp.phase == READY:
+                reason, until = hazard(machine, scheduler, machine.code[warp.instruction], now)
+                show(machine, scheduler, warp, warp.instruction, reason, now)
+                if reason == NOT_SELECTED:
+                    eligible += 1
+                    priority = _priority(machine.hardware.warp_policy, scheduler, slot, rank)
+                    if priority > best:
+                        chosen, best = slot, priority
+                else:
+                    busy = reason == MATH_PIPE_THROTTLE or reason == DISPATCH_STALL
+                    warp.signature |= PIPE_BUSY if busy else QUEUE_FULL
+                    next_cycle = min(next_cycle, until)
+        if sm.wake[slot] > now:
+            next_cycle = min(next_cycle, sm.wake[slot])
+        rank += 1
+    if chosen != NONE:
+        issue(machine, sm, pool, sm.warps[chosen], now)
+        advance(machine, sm, pool, sm.warps[chosen], now + 1)
+        next_cycle = now + 1 if eligible > 1 else min(next_cycle, sm.wake[chosen])
+    scheduler.next_cycle = min(scheduler.next_cycle, next_cycle)
+
+
+@compiled
+def _retire(sm: Record, scheduler: Record, rank: int) -> None:
+    warp = sm.warps[scheduler.warps[rank]]
+    scheduler.warp_count -= 1
+    for later in range(rank, scheduler.warp_count):
+        scheduler.warps[later] = scheduler.warps[later + 1]
+    block = sm.blocks[warp.block]
+    block.live_warps -= 1
+    if not block.live_warps:
+        send(sm, BLOCK_DONE, warp.block, block.stream, 0, 0)

@@ -1,0 +1,151 @@
+"""One launch under SimPy, which owns time. The memory system, the dispatcher and each SM are processes."""
+
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+import simpy
+
+from cyclestack.errors import InputError
+from cyclestack.models.gpu import Gpu
+from cyclestack.sim.decode import decode
+from cyclestack.sim.dispatcher import NEEDS_BLOCKS, dispatch
+from cyclestack.sim.events import OCCURRENCE, CounterLayout
+from cyclestack.sim.ledger import take_events
+from cyclestack.sim.machine import Machine, lazy_zeros
+from cyclestack.sim.mail import collect_mail
+from cyclestack.sim.memory import serve_memory
+from cyclestack.sim.occupancy import occupancy
+from cyclestack.sim.plan import Plan
+from cyclestack.sim.recording import Recording
+from cyclestack.sim.records import LOG_ROWS, NEVER, SPAN_ROWS, STACK_SLOTS
+from cyclestack.sim.sm import advance_sm
+from cyclestack.sim.supply import Supply
+from cyclestack.traces.jit import Array
+from cyclestack.traces.trace import Trace
+
+Process: TypeAlias = Generator[simpy.Event, Any, None]
+
+_BATCH_ROWS = 1 << 15
+
+
+class Observer(Protocol):
+    def attach(self, simulation: "Simulation") -> None:
+        """Called before each launch is timed: add listeners to `simulation`, or processes to its `env`."""
+
+
+@dataclass(frozen=True)
+class Timing:
+    final: Recording
+    checkpoints: Sequence[Recording]  # taken when the plan's numbers of instructions had issued
+    counts: Array  # COUNTS of the steps that were timed
+
+
+class Simulation:
+    """`env.now` counts SM cycles from the dispatch of the first block."""
+
+    def __init__(self, trace: Trace, gpu: Gpu, plan: Plan, quantum_cycles: int | None = None) -> None:
+        self.trace, self.gpu, self.plan = trace, gpu, plan
+        self.env = simpy.Environment()
+        self.finished = self.env.event()
+        # Called with OCCURRENCE rows and a cycle. All rows lie before that cycle and no later batch does;
+        # the rows of one counter are in order. The array is valid during the call only.
+        self.event_listeners: list[Callable[[Array, int], None]] = []
+        # Called with SPAN rows. A CHARGED span may come long after its end, once its signature is final.
+        self.span_listeners: list[Callable[[Array], None]] = []
+
+        code = decode(trace.kernel, gpu)
+        code["fetched_by_others"], code["contention_ticks"] = plan.sharing.fetched_ticks, plan.sharing.contention_ticks
+        fit = occupancy(trace.shape, gpu, trace.kernel.origin)
+        self.machine = Machine(gpu, plan.portion, fit, trace.shape.warps_per_block, code)
+        self._quantum_cycles = min(quantum_cycles or NEVER, self.machine.quantum_cycles)
+        self._supply = Supply(self.machine, trace, plan.open(trace), plan.blocks)
+        self._batch = lazy_zeros(LOG_ROWS, OCCURRENCE)
+        self._checkpoints: list[Recording] = []
+        self._start_cycle = self._end_cycle = 0
+        self._tick: simpy.Event = self.env.timeout(0)
+
+    @property
+    def layout(self) -> CounterLayout:
+        return self.machine.layout
+
+    @property
+    def done_fraction(self) -> float:
+        return min(int(self.machine.state.issued) / max(self.plan.expected_steps, 1), 1.0)
+
+    def run(self) -> Timing:
+        self.machine.state.records_spans = bool(self.span_listeners)
+        # Processes that wait on one event resume in the order in which they began to wait.
+        self.env.process(self._clock())
+        self.env.process(self._memory_system())
+        self.env.process(self._dispatcher())
+        for index in range(len(self.machine.sms)):
+            self.env.process(self._sm(index))
+        self.env.process(self._recorder())
+        self.env.run(until=self.finished)
+        self._hand_over(NEVER)
+        final = Recording.of(self.machine, int(self.machine.state.dispatcher.last_exit))
+        return Timing(final, self._checkpoints, self._supply.counts)
+
+    def _clock(self) -> Process:
+        """Open each quantum. All processes share its one timeout, which spares SimPy's queue."""
+        longest = self.machine.quantum_cycles
+        while True:
+            collect_mail(self.machine.states, self.machine.sms, self._start_cycle, self._end_cycle)
+            self._start_cycle = start = self._end_cycle
+            self._end_cycle = min(start + self._quantum_cycles, start - start % longest + longest)
+            self._tick = self.env.timeout(self._end_cycle - start)
+            yield self._tick
+
+    def _memory_system(self) -> Process:
+        machine = self.machine
+        while True:
+            serve_memory(machine.states, machine.sms, machine.ways)
+            yield self._tick
+
+    def _dispatcher(self) -> Process:
+        machine, supply, dispatcher = self.machine, self._supply, self.machine.state.dispatcher
+        while True:
+            while need := dispatch(machine.states, machine.sms, supply.pool):
+                if need == NEEDS_BLOCKS:
+                    supply.start_blocks()
+                else:
+                    supply.continue_block()
+            if dispatcher["completed"] == len(self.plan.blocks):
+                self.finished.succeed()
+                return
+            yield self._tick
+
+    def _sm(self, index: int) -> Process:
+        states, sms, ways, supply = self.machine.states, self.machine.sms, self.machine.ways, self._supply
+        while True:
+            advance_sm(states, sms, index, supply.pool, ways, self._end_cycle)
+            yield self._tick
+
+    def _recorder(self) -> Process:
+        states = self.machine.states
+        issued, logged, spanned = states["issued"], states["log_count"], states["span_count"]
+        due = [*self.plan.checkpoints, NEVER]
+        held_back = 0
+        while True:
+            if logged[0] > held_back + _BATCH_ROWS or spanned[0] > _BATCH_ROWS:
+                self._hand_over(self._end_cycle)
+                held_back = int(logged[0])
+            while issued[0] >= due[0] and self._end_cycle % self.machine.quantum_cycles == 0:
+                self._checkpoints.append(Recording.of(self.machine, self._end_cycle))
+                due.pop(0)
+            yield self._tick
+
+    def _hand_over(self, until_cycle: int) -> None:
+        state = self.machine.state
+        if state.log_count > LOG_ROWS or state.span_count > SPAN_ROWS or state.stack_count > STACK_SLOTS // 2:
+            raise InputError(f"{self.gpu.name}: too many events at once to record; simulate fewer SMs")
+        events = self._batch[: take_events(self.machine.states, until_cycle, self._batch)]
+        if until_cycle == NEVER:  # writes may still be on their way when the last warp exits
+            until_cycle = max(int(np.max(events["cycle"], initial=0)) + 1, self._end_cycle)
+        for event_listener in self.event_listeners:
+            event_listener(events, until_cycle)
+        for span_listener in self.span_listeners:
+            span_listener(state.spans[: state.span_count])
+        state.span_count = 0

@@ -1,0 +1,87 @@
+"""One SM, advanced by a quantum. Its schedulers step together, and idle cycles are skipped."""
+
+from cyclestack.models.gpu import MAX_BLOCKS_PER_SM
+from cyclestack.sim.causes import NO_INSTRUCTION
+from cyclestack.sim.events import WARPS_LAUNCHED
+from cyclestack.sim.ledger import account_idle, emit
+from cyclestack.sim.lsu import step_lsu
+from cyclestack.sim.records import NAMED_BARRIERS, NEVER, NONE
+from cyclestack.sim.scheduler import step_scheduler
+from cyclestack.sim.warp import FETCHING
+from cyclestack.traces.jit import Array, Record, compiled, entry_point
+
+
+@entry_point
+def advance_sm(machines: Array, sms: Array, index: int, pool: Array, ways: Array, end_cycle: int) -> None:
+    machine, sm = machines[0], sms[index]
+    while (now := _next_cycle(machine, sm)) < end_cycle:
+        sm.now = now
+        while _next_arrival(sm) <= now:
+            _start_block(machine, sm, now)
+        if sm.lsu.next_cycle <= now:
+            step_lsu(machine, sm, ways, now)
+        for number in range(machine.hardware.schedulers):
+            if sm.schedulers[number].next_cycle <= now:
+                step_scheduler(machine, sm, pool, sm.schedulers[number], now)
+
+
+@compiled
+def _next_cycle(machine: Record, sm: Record) -> int:
+    cycle = min(sm.lsu.next_cycle, _next_arrival(sm))
+    for number in range(machine.hardware.schedulers):
+        cycle = min(cycle, sm.schedulers[number].next_cycle)
+    return int(max(cycle, sm.now + 1))
+
+
+@compiled
+def _next_arrival(sm: Record) -> int:
+    if sm.arrivals_head == sm.arrivals_tail:
+        return NEVER
+    return int(sm.arrivals[sm.arrivals_head % MAX_BLOCKS_PER_SM].cycle)
+
+
+@compiled
+def _start_block(machine: Record, sm: Record, now: int) -> None:
+    arrival = sm.arrivals[sm.arrivals_head % MAX_BLOCKS_PER_SM]
+    sm.arrivals_head += 1
+    warps = machine.hardware.warps_per_block
+    block = sm.blocks[arrival.block]
+    block.stream = arrival.stream
+    block.live_warps = block.running_warps = warps
+    block.waiting_warps = 0
+    for barrier_id in range(NAMED_BARRIERS):
+        block.arrived[barrier_id] = 0
+    for rank in range(warps):
+        warp = sm.warps[arrival.block * warps + rank]
+        warp.slot, warp.block, warp.rank = arrival.block * warps + rank, arrival.block, rank
+        _start_warp(machine, sm, warp, now)
+    emit(machine, WARPS_LAUNCHED, sm.index, 0, now, warps)
+
+
+@compiled
+def _start_warp(machine: Record, sm: Record, warp: Record, now: int) -> None:
+    warp.scheduler = warp.slot % machine.hardware.schedulers
+    scheduler = sm.schedulers[warp.scheduler]
+    account_idle(sm, scheduler, now)
+    scheduler.warps[scheduler.warp_count] = warp.slot
+    scheduler.warp_count += 1
+    scheduler.next_cycle = sm.wake[warp.slot] = now
+    warp.instance = scheduler.instance
+    warp.phase = FETCHING
+    warp.previous.instruction = warp.previous.op = warp.last_op.op = warp.barrier_id = warp.fetch_line = NONE
+    warp.previous.signature = warp.debt_count = warp.shown_instruction = 0
+    warp.stall_end = warp.hold_end = warp.since = warp.share_since = now
+    warp.fetch_end = now + machine.hardware.refetch_cycles
+    warp.reason = NO_INSTRUCTION
+    warp.idle_mark, warp.share_mark = scheduler.idle_cycles, scheduler.share
+
+
+@entry_point
+def count_empty_cycles(machines: Array, sms: Array, now: int) -> int:
+    """Sum the cycles before `now` in which a scheduler had no warp."""
+    total = 0
+    for sm in sms:
+        for number in range(machines[0].hardware.schedulers):
+            scheduler = sm.schedulers[number]
+            total += scheduler.empty_cycles + (0 if scheduler.warp_count else now - scheduler.accounted)
+    return total

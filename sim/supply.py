@@ -1,0 +1,68 @@
+"""Reads a trace ahead of the dispatcher, into the pool that `feed.py` manages."""
+
+import numpy as np
+
+from cyclestack.sim.feed import PAGE_WORDS, load_chunk, open_streams
+from cyclestack.sim.machine import Machine, lazy_zeros
+from cyclestack.sim.records import MAX_WAITING_BLOCKS
+from cyclestack.traces.coalescing import FOOTPRINT, MAX_LINES, describe_accesses
+from cyclestack.traces.counts import CHUNK_STEPS, COUNTS, SLICE_STEPS
+from cyclestack.traces.jit import Array
+from cyclestack.traces.trace import Trace, TraceReader
+
+_WORD = np.dtype(np.int64)
+
+
+class Supply:
+    def __init__(self, machine: Machine, trace: Trace, reader: TraceReader, blocks: Array | range) -> None:
+        self.pool = lazy_zeros(1 << 24, _WORD)
+        self.counts = np.zeros(len(trace.kernel.instructions), COUNTS)
+        self._machine, self._reader, self._blocks = machine, reader, blocks
+        self._warps_per_block = trace.shape.warps_per_block
+        self._accesses = describe_accesses(trace.kernel)
+        self._footprint = np.zeros(1, FOOTPRINT)
+        self._batch = 1
+        machine.state.dispatcher.blocks = len(blocks)
+
+    def start_blocks(self) -> None:
+        """Read the first slice of the next few blocks. Short blocks come many at a time."""
+        dispatcher = self._machine.state.dispatcher
+        first = int(dispatcher.waiting_tail)
+        blocks = np.array(self._blocks[first : first + self._batch], np.int64)
+        streams = np.empty_like(blocks)
+        self._reserve(len(blocks) * self._warps_per_block * PAGE_WORDS)
+        open_streams(self._machine.states, self.pool, blocks, streams)
+        steps = self._load(blocks, streams)
+        dispatcher.waiting[(first + np.arange(len(blocks))) % MAX_WAITING_BLOCKS] = streams
+        dispatcher.waiting_tail += len(blocks)
+        self._batch = min(max(CHUNK_STEPS * len(blocks) // max(steps, 1), 1), 2 * self._batch, MAX_WAITING_BLOCKS)
+
+    def continue_block(self) -> None:
+        state = self._machine.state
+        stream = state.dispatcher.refill_stream
+        self._load(np.array([state.feed.streams[stream].block]), np.array([stream]))
+
+    def _load(self, blocks: Array, streams: Array) -> int:
+        chunk = self._reader.read(blocks, SLICE_STEPS)
+        steps = int(chunk.segments["steps"].sum())
+        self._reserve(2 * (steps + MAX_LINES * min(len(chunk.addresses), steps) + PAGE_WORDS * len(chunk.segments)))
+        load_chunk(
+            self._machine.states,
+            self.pool,
+            streams,
+            chunk.segments,
+            chunk.steps,
+            chunk.addresses,
+            chunk.finished,
+            self._accesses,
+            self.counts,
+            self._footprint,
+        )
+        return steps
+
+    def _reserve(self, words: int) -> None:
+        used = int(self._machine.state.feed.fresh_page) * PAGE_WORDS
+        if used + words > len(self.pool):
+            larger = lazy_zeros(2 * (used + words), _WORD)
+            larger[:used] = self.pool[:used]
+            self.pool = larger
