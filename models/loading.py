@@ -101,8 +101,8 @@ def write_settings(path: Path, settings: list[Setting], base: str | None = None)
     """Write a file that `load_gpu` reads, a line for each setting."""
     head = {"format": GPU_FORMAT} | ({"base": base} if base else {})
     lines = [
-        f"{setting.key} = {{ {_pair(setting.origin.value, setting.value)}, {_pair('source', setting.source)} }}\n"
-        for setting in settings
+        f"{each.key} = {{ {_pair(each.origin.value, each.value)}, {_pair('source', each.source)} }}\n"
+        for each in settings
     ]
     with replacing(path) as scratch:
         scratch.write_text(tomli_w.dumps(head) + "".join(lines), encoding="utf-8")

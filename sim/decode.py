@@ -13,7 +13,14 @@ from cyclestack.isa.operands import ZERO_REGISTER, Constant, Immediate, Name, Re
 from cyclestack.isa.program import Control, Instruction, Kernel
 from cyclestack.models.gpu import Gpu
 from cyclestack.sim import causes
-from cyclestack.sim.records import MAX_INSTRUCTIONS, NONE, RELEASE_HISTORY, STATIC, TICKS, WARPGROUP_SCOREBOARD
+from cyclestack.sim.records import (
+    MAX_INSTRUCTIONS,
+    NONE,
+    RELEASE_HISTORY,
+    STATIC,
+    TICKS,
+    WARPGROUP_SCOREBOARD,
+)
 from cyclestack.traces.jit import Array
 from cyclestack.traces.trace import WARP_LANES
 
@@ -95,7 +102,9 @@ def _describe(instruction: Instruction, opcode: OpcodeClass, gpu: Gpu) -> dict[s
         "wait_mask": control.wait_mask,
         "write_barrier": NONE if control.write_barrier is None else control.write_barrier,
         "read_barrier": NONE if control.read_barrier is None else control.read_barrier,
-        "scoreboard_reason": causes.LONG_SCOREBOARD if off_chip or action == COMMIT else causes.SHORT_SCOREBOARD,
+        "scoreboard_reason": causes.LONG_SCOREBOARD
+        if off_chip or action == COMMIT
+        else causes.SHORT_SCOREBOARD,
         "unit": unit.slot,
         "other_unit": unit.other_slot,
         "unit_cycles": unit.cycles,
@@ -146,14 +155,18 @@ def _unit(instruction: Instruction, opcode: OpcodeClass, gpu: Gpu) -> _Unit:
     if pipe is Pipe.FP16:
         return _Unit(pipe, cycles(pipes.fp16_lanes))
     if pipe is Pipe.XU:
-        return _Unit(pipe, cycles(pipes.xu_lanes), queue_entries=pipes.xu_queue_entries, throttle=causes.MIO_THROTTLE)
+        return _Unit(
+            pipe, cycles(pipes.xu_lanes), queue_entries=pipes.xu_queue_entries, throttle=causes.MIO_THROTTLE
+        )
     if pipe is Pipe.FP64 and pipes.fp64_lanes < _NARROWEST_PRIVATE_FP64_LANES:
         shared_cycles = ceil(WARP_LANES / pipes.fp64_lanes)
         return _Unit(pipe, shared_cycles, Pipe.NONE, _FP64_QUEUE_ENTRIES, True, causes.TEX_THROTTLE)
     if pipe is Pipe.FP64 and instruction.opcode.startswith("D"):
         return _Unit(pipe, cycles(pipes.fp64_lanes))
     if pipe is Pipe.FP64:  # a conversion: where doubles are quick, it is no quicker than the others
-        return _Unit(Pipe.XU, cycles(pipes.xu_lanes), Pipe.NONE, pipes.xu_queue_entries, False, causes.MIO_THROTTLE)
+        return _Unit(
+            Pipe.XU, cycles(pipes.xu_lanes), Pipe.NONE, pipes.xu_queue_entries, False, causes.MIO_THROTTLE
+        )
     if pipe is Pipe.TENSOR:
         queued = _WARPGROUP_QUEUE_ENTRIES if opcode.role is Role.WARPGROUP_MMA else 0
         throttle = causes.MIO_THROTTLE if queued else causes.MATH_PIPE_THROTTLE
@@ -207,8 +220,12 @@ def _bypasses_l1(instruction: Instruction) -> bool:
     return bool({"BYPASS", "MMIO"} & modifiers or ("STRONG" in modifiers and {"GPU", "SYS"} & modifiers))
 
 
-def _synchronisation(instruction: Instruction, opcode: OpcodeClass, control: Control, gpu: Gpu) -> dict[str, int]:
-    numbers = [int(o.value) for o in instruction.operands if isinstance(o, Immediate) and isinstance(o.value, int)]
+def _synchronisation(
+    instruction: Instruction, opcode: OpcodeClass, control: Control, gpu: Gpu
+) -> dict[str, int]:
+    numbers = [
+        int(o.value) for o in instruction.operands if isinstance(o, Immediate) and isinstance(o.value, int)
+    ]
     names_group = Name("gsb0") in instruction.operands
     if opcode.role is Role.BARRIER:
         # With the id or the thread count in a register, it is timed as a barrier of the whole block.
@@ -223,13 +240,23 @@ def _synchronisation(instruction: Instruction, opcode: OpcodeClass, control: Con
     if opcode.role is Role.WARPGROUP_SYNC and names_group:
         return {"counted_barrier": WARPGROUP_SCOREBOARD, "count": allowed}
     if opcode.role is Role.SCOREBOARD_WAIT:
-        named = [o.number for o in instruction.operands if isinstance(o, Register) and o.file is RegisterFile.SCOREBOARD]
+        named = [
+            o.number
+            for o in instruction.operands
+            if isinstance(o, Register) and o.file is RegisterFile.SCOREBOARD
+        ]
         emptied = sum(1 << number for number in named[1:])
-        return {"counted_barrier": named[0] if named else NONE, "count": allowed, "wait_mask": control.wait_mask | emptied}
+        return {
+            "counted_barrier": named[0] if named else NONE,
+            "count": allowed,
+            "wait_mask": control.wait_mask | emptied,
+        }
     return {}
 
 
-def _bank_reads(instruction: Instruction, opcode: OpcodeClass, cached: dict[tuple[int, int], int]) -> list[list[int]]:
+def _bank_reads(
+    instruction: Instruction, opcode: OpcodeClass, cached: dict[tuple[int, int], int]
+) -> list[list[int]]:
     """Count the reads of each register bank, with a cold and with a warm reuse cache.
 
     `cached` is that cache, by (bank, operand position), as straight-line code leaves it.
@@ -240,7 +267,11 @@ def _bank_reads(instruction: Instruction, opcode: OpcodeClass, cached: dict[tupl
     sources = [o for o in instruction.operands[1:] if not isinstance(o, Register) or "P" not in o.file]
     counted = set()
     for position, operand in enumerate(sources):
-        if isinstance(operand, Register) and operand.file is RegisterFile.GENERAL and operand.number != ZERO_REGISTER:
+        if (
+            isinstance(operand, Register)
+            and operand.file is RegisterFile.GENERAL
+            and operand.number != ZERO_REGISTER
+        ):
             slot = (operand.number % 2, position)
             hit = cached.pop(slot, None) == operand.number
             if operand.number not in counted:

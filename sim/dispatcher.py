@@ -41,7 +41,9 @@ def _place(machine: Record, sm: Record, block_slot: int, earliest_cycle: int) ->
     dispatcher, hardware = machine.dispatcher, machine.hardware
     sent = max(dispatcher.free_ticks, earliest_cycle * TICKS)
     dispatcher.free_ticks = sent + hardware.block_interval_ticks
-    sm.launch_free_ticks = max(sm.launch_free_ticks, sent) + hardware.warps_per_block * hardware.warp_interval_ticks
+    sm.launch_free_ticks = (
+        max(sm.launch_free_ticks, sent) + hardware.warps_per_block * hardware.warp_interval_ticks
+    )
     arrival = sm.arrivals[sm.arrivals_tail % MAX_BLOCKS_PER_SM]
     sm.arrivals_tail += 1
     arrival.cycle = sm.launch_free_ticks // TICKS

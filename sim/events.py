@@ -67,11 +67,15 @@ INSTRUCTION_MISSES = _sm("fetch.instruction_misses", "lines", 256, "Fetches that
 CONSTANT_MISSES = _sm("fetch.constant_misses", "lines", 256, "Misses in the first-level constant cache.")
 SHARED_WAVEFRONTS = _sm("shared.wavefronts", "wavefronts", 64, "Passes over the shared-memory banks.")
 L1_REQUESTS = _sm("l1.requests", "requests", 1, "Global and local instructions with an enabled lane.")
-L1_SECTOR_HITS = _sm("l1.sector_hits", "sectors", 16, "Sectors present or on their way; for a store, its line.")
+L1_SECTOR_HITS = _sm(
+    "l1.sector_hits", "sectors", 16, "Sectors present or on their way; for a store, its line."
+)
 L1_SECTOR_MISSES = _sm("l1.sector_misses", "sectors", 16, "All other sectors looked up.")
 L2_READ_HITS = _l2("read_hits", "Sectors read that were present or on their way.")
 L2_READ_MISSES = _l2("read_misses", "Sectors read from DRAM or from the other partition.")
-L2_WRITES = _l2("writes", "Sectors written or updated atomically. They never wait for DRAM, so count as hits.")
+L2_WRITES = _l2(
+    "writes", "Sectors written or updated atomically. They never wait for DRAM, so count as hits."
+)
 DRAM_READS = _dram("reads", "Sectors read from DRAM.")
 DRAM_WRITES = _dram("writes", "Dirty sectors written back to DRAM.")
 

@@ -45,7 +45,10 @@ def _busy_cycles(recording: Recording) -> float:
 def _add_missing_waves(timing: Timing, plan: Plan) -> Recording:
     """Repeat the steady window, so that the start and the tail count once."""
     window = final = timing.final
-    if len(timing.checkpoints) > 1 and timing.checkpoints[-1].issues.sum() > timing.checkpoints[0].issues.sum():
+    if (
+        len(timing.checkpoints) > 1
+        and timing.checkpoints[-1].issues.sum() > timing.checkpoints[0].issues.sum()
+    ):
         window = timing.checkpoints[-1].plus(timing.checkpoints[0], -1)
     missing_steps = (plan.stands_for_blocks / len(plan.blocks) - 1) * final.issues.sum()
     return final.plus(window, missing_steps / window.issues.sum())
@@ -66,12 +69,16 @@ def _scale_to_counts(timed: Recording, executed: Array, pipes: Array) -> Recordi
     mean_units = timed.stack_units.sum() / issues.sum()
     warp_states[untimed, causes.SELECTED, 0] = executed[untimed]
     events[untimed, PIPE_ISSUES + pipes[untimed]] = executed[untimed]
-    events[untimed, THREAD_INSTRUCTIONS] = executed[untimed] * timed.events[:, THREAD_INSTRUCTIONS].sum() / issues.sum()
+    events[untimed, THREAD_INSTRUCTIONS] = (
+        executed[untimed] * timed.events[:, THREAD_INSTRUCTIONS].sum() / issues.sum()
+    )
     untimed_keys = (untimed << STATE_BITS | causes.STALLED) << causes.SIGNATURE_BITS
     return replace(
         timed,
         stack_keys=np.concatenate([timed.stack_keys, untimed_keys]),
-        stack_units=np.concatenate([timed.stack_units * scale[timed.stack_instructions], executed[untimed] * mean_units]),
+        stack_units=np.concatenate(
+            [timed.stack_units * scale[timed.stack_instructions], executed[untimed] * mean_units]
+        ),
         warp_states=warp_states,
         events=events,
     )

@@ -172,7 +172,9 @@ def _step_word(machine: Record, stream: Record, rank: int, step: Record) -> int:
 
 
 @compiled
-def _add_access(machine: Record, footprint: Record, access: Record, step: Record, addresses: Array, word: int) -> int:
+def _add_access(
+    machine: Record, footprint: Record, access: Record, step: Record, addresses: Array, word: int
+) -> int:
     action = machine.code[step.instruction].action
     if step.address_row == NONE or (action < PASS and action != LOAD_CONSTANT):
         return word
@@ -185,9 +187,13 @@ def _add_access(machine: Record, footprint: Record, access: Record, step: Record
         # The L1's data banks are those of shared memory.
         wavefronts = bank_wavefronts(footprint, access, lanes, footprint.global_lanes)
         moved_bytes = count_bits(footprint.global_lanes) * access.width_bytes
-        word |= SCATTERED if footprint.global_sectors > (moved_bytes + SECTOR_BYTES - 1) // SECTOR_BYTES else 0
+        word |= (
+            SCATTERED if footprint.global_sectors > (moved_bytes + SECTOR_BYTES - 1) // SECTOR_BYTES else 0
+        )
     shared = footprint.shared_wavefronts
-    if footprint.shared_lanes and shared > max(access.matrices or access.width_bytes * WARP_LANES // LINE_BYTES, 1):
+    if footprint.shared_lanes and shared > max(
+        access.matrices or access.width_bytes * WARP_LANES // LINE_BYTES, 1
+    ):
         word |= CONFLICTED
     return int(word | lines << _LINES | min(wavefronts, 0x7F) << _WAVEFRONTS | min(shared, 0x7F) << _SHARED)
 

@@ -111,7 +111,8 @@ def _read_registers(machine: Record, scheduler: Record, warp: Record, static: Re
     warm = 1 if scheduler.last_warp == warp.slot else 0
     words = hardware.bank_words
     for bank in range(2):
-        if reads := static.bank_reads[warm, bank]:
+        reads = static.bank_reads[warm, bank]
+        if reads:
             done = max(scheduler.bank_free[bank], now * words) + reads
             scheduler.bank_free[bank] = done
             if done > (now + hardware.read_window - 1) * words:
@@ -163,7 +164,9 @@ def _enqueue(machine: Record, sm: Record, pool: Array, warp: Record, static: Rec
     op.debt_count = op.lines_awaited = 0
     stream = machine.feed.streams[sm.blocks[warp.block].stream]
     for _ in range(op.lines):
-        scheduler.queue_lines[scheduler.lines_tail % QUEUE_LINE_SLOTS] = take_word(machine.feed, pool, stream, warp.rank)
+        scheduler.queue_lines[scheduler.lines_tail % QUEUE_LINE_SLOTS] = take_word(
+            machine.feed, pool, stream, warp.rank
+        )
         scheduler.lines_tail += 1
     scheduler.queue[scheduler.queue_tail % MAX_QUEUE_ENTRIES] = warp.previous.op
     scheduler.queue_tail += 1

@@ -49,8 +49,7 @@ def account_idle(sm: Record, scheduler: Record, now: int) -> None:
     if scheduler.warp_count:
         scheduler.idle_cycles += gap
         scheduler.share += gap * (UNIT // scheduler.warp_count)
-        if remainder := UNIT % scheduler.warp_count:
-            sm.warps[scheduler.warps[0]].share_mark -= gap * remainder
+        sm.warps[scheduler.warps[0]].share_mark -= gap * (UNIT % scheduler.warp_count)
     else:
         scheduler.empty_cycles += gap
 
@@ -126,7 +125,14 @@ def post(machine: Record, warp: Record, instruction: int, signature: int, debt: 
 
 @compiled
 def _add_span(
-    machine: Record, kind: int, warp: Record, start: int, end: int, instruction: int, cause: int, signature: int
+    machine: Record,
+    kind: int,
+    warp: Record,
+    start: int,
+    end: int,
+    instruction: int,
+    cause: int,
+    signature: int,
 ) -> None:
     span = machine.spans[machine.span_count % SPAN_ROWS]
     machine.span_count += 1

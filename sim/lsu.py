@@ -34,24 +34,25 @@ _PIPELINE_CYCLES = 3  # of a hit's latency, spent before the data banks are done
 @compiled
 def step_lsu(machine: Record, sm: Record, ways: Array, now: int) -> None:
     lsu = sm.lsu
-    returns_due = _return_lines(machine, sm, now)
+    _return_lines(machine, sm, now)
     if lsu.op == NONE and lsu.front_free <= now:
         _take_op(machine, sm, now)
     if lsu.op != NONE and lsu.front_free <= now:
         _work_on_op(machine, sm, ways, now)
-        returns_due = min(returns_due, _next_return(lsu, now))
     if lsu.op == NONE:
         front_due = max(lsu.front_free, _next_op_due(machine, sm))
     else:
         front_due = max(lsu.front_free, blocked_until(machine, sm, now + 1))
-    lsu.next_cycle = max(min(returns_due, front_due), now + 1)
+    lsu.next_cycle = max(min(_next_return(lsu), front_due), now + 1)
 
 
 @compiled
 def _head_due(sm: Record, scheduler: Record) -> int:
     if scheduler.queue_head == scheduler.queue_tail:
         return NEVER
-    return int(max(scheduler.queue_free, sm.ops[scheduler.queue[scheduler.queue_head % MAX_QUEUE_ENTRIES]].due))
+    return int(
+        max(scheduler.queue_free, sm.ops[scheduler.queue[scheduler.queue_head % MAX_QUEUE_ENTRIES]].due)
+    )
 
 
 @compiled
@@ -111,24 +112,27 @@ def _work_on_op(machine: Record, sm: Record, ways: Array, now: int) -> None:
     lsu.op = NONE
     if not op.lines_awaited:
         _complete(machine, sm, op, now)
-    lsu.front_free = max(now + machine.hardware.lsu_interval, lsu.data_free_ticks // TICKS - _DATA_BACKLOG_CYCLES)
+    lsu.front_free = max(
+        now + machine.hardware.lsu_interval, lsu.data_free_ticks // TICKS - _DATA_BACKLOG_CYCLES
+    )
 
 
 @compiled
-def _next_return(lsu: Record, now: int) -> int:
+def _next_return(lsu: Record) -> int:
     if lsu.returns_head == lsu.returns_tail:
         return NEVER
     return int(max(lsu.returns[lsu.returns_head % RETURN_SLOTS].reply_at, lsu.reply_free_ticks // TICKS))
 
 
 @compiled
-def _return_lines(machine: Record, sm: Record, now: int) -> int:
-    """Take in the replies that are due, and give the cycle of the next."""
+def _return_lines(machine: Record, sm: Record, now: int) -> None:
     lsu = sm.lsu
-    while (due := _next_return(lsu, now)) <= now:
+    while _next_return(lsu) <= now:
         entry = lsu.returns[lsu.returns_head % RETURN_SLOTS]
         lsu.returns_head += 1
-        lsu.reply_free_ticks = max(lsu.reply_free_ticks, now * TICKS) + entry.sectors * machine.hardware.reply_ticks
+        lsu.reply_free_ticks = (
+            max(lsu.reply_free_ticks, now * TICKS) + entry.sectors * machine.hardware.reply_ticks
+        )
         if entry.behind != NONE:
             entry.missed_l2 = lsu.returns[entry.behind % RETURN_SLOTS].missed_l2
         op = sm.ops[entry.op]
@@ -137,7 +141,6 @@ def _return_lines(machine: Record, sm: Record, now: int) -> int:
         op.lines_awaited -= 1
         if not op.lines_awaited and entry.op != lsu.op:
             _complete(machine, sm, op, now)
-    return due
 
 
 @compiled

@@ -36,7 +36,9 @@ def lazy_zeros(count: int, dtype: np.dtype[Any]) -> Array:
 class Machine:
     """The arrays that compiled code works on."""
 
-    def __init__(self, gpu: Gpu, portion: Portion, occupancy: Occupancy, warps_per_block: int, code: Array) -> None:
+    def __init__(
+        self, gpu: Gpu, portion: Portion, occupancy: Occupancy, warps_per_block: int, code: Array
+    ) -> None:
         self.states = lazy_zeros(1, MACHINE)
         self.state: Record = self.states[0]
         numbers = _sm_numbers(gpu, occupancy) | _memory_numbers(gpu, portion)
@@ -61,9 +63,13 @@ class Machine:
         for index, sm in enumerate(self.sms):
             _reset_sm(sm, index, gpu.sm.schedulers)
         l2_bytes = gpu.l2.size_bytes * portion.capacity / numbers["partitions"]
-        self.l2_ways = _lay_out(self.state.memory.l2[: numbers["partitions"]], 0, l2_bytes, gpu.l2.ways, gpu.l2.replacement)
+        self.l2_ways = _lay_out(
+            self.state.memory.l2[: numbers["partitions"]], 0, l2_bytes, gpu.l2.ways, gpu.l2.replacement
+        )
         l1s = [sm.lsu.l1 for sm in self.sms]
-        self.ways = lazy_zeros(_lay_out(l1s, self.l2_ways, occupancy.l1_cache_bytes, gpu.l1.ways, gpu.l1.replacement), WAY)
+        self.ways = lazy_zeros(
+            _lay_out(l1s, self.l2_ways, occupancy.l1_cache_bytes, gpu.l1.ways, gpu.l1.replacement), WAY
+        )
 
 
 def _reset_sm(sm: Record, index: int, schedulers: int) -> None:
@@ -135,7 +141,9 @@ def _memory_numbers(gpu: Gpu, portion: Portion) -> dict[str, int]:
     channels = max(round(dram.channels * portion.bandwidth), 1)
     cycles_per_ns = gpu.clock_mhz / 1000
     bytes_per_ns = dram.peak_bytes_per_ns * portion.bandwidth / channels
-    sector_cycles = SECTOR_BYTES / bytes_per_ns * cycles_per_ns / (_INLINE_ECC_EFFICIENCY if dram.inline_ecc else 1)
+    sector_cycles = (
+        SECTOR_BYTES / bytes_per_ns * cycles_per_ns / (_INLINE_ECC_EFFICIENCY if dram.inline_ecc else 1)
+    )
     channel_slowdown = channels / (dram.channels * portion.bandwidth)
     return {
         "block_interval_ticks": _ticks(gpu.launch.block_interval_cycles / portion.bandwidth),

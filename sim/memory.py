@@ -56,7 +56,9 @@ def _serve(machine: Record, ways: Array, request: Record) -> tuple[int, bool]:
 
 
 @compiled
-def _serve_at_home(machine: Record, ways: Array, request: Record, home: int, sectors: int) -> tuple[int, bool]:
+def _serve_at_home(
+    machine: Record, ways: Array, request: Record, home: int, sectors: int
+) -> tuple[int, bool]:
     static = machine.code[request.instruction]
     number, instance, start, done = _enter_slice(machine, ways, request, home, sectors)
     way = ways[number]
@@ -80,7 +82,9 @@ def _serve_at_home(machine: Record, ways: Array, request: Record, home: int, sec
 
 
 @compiled
-def _enter_slice(machine: Record, ways: Array, request: Record, partition: int, sectors: int) -> tuple[int, int, int, int]:
+def _enter_slice(
+    machine: Record, ways: Array, request: Record, partition: int, sectors: int
+) -> tuple[int, int, int, int]:
     """Queue at the line's slice and find it a way. Give the way, the slice, and the ticks of start and end."""
     hardware, memory = machine.hardware, machine.memory
     cache = memory.l2[partition]
@@ -116,7 +120,9 @@ def _transfer(machine: Record, request: Record, line: int, sectors: int, writing
     channel = spread(line // _LINES_PER_STRIPE, hardware.channels)
     start = int(max(memory.channel_free_ticks[channel], request.cycle * TICKS))
     count = count_bits(sectors)
-    busy = max(count, hardware.burst_sectors) * (hardware.dram_write_ticks if writing else hardware.dram_read_ticks)
+    busy = max(count, hardware.burst_sectors) * (
+        hardware.dram_write_ticks if writing else hardware.dram_read_ticks
+    )
     if writing and not memory.channel_writing[channel]:
         busy += hardware.turnaround_ticks
     memory.channel_writing[channel] = writing

@@ -33,4 +33,6 @@ def derive_metrics(totals: Array, cycles: int, gpu: Gpu) -> dict[str, float]:
             100 * (read_bytes + written_bytes) / duration_ns / gpu.dram.peak_bytes_per_ns
         ),
     }
-    return {name: round(float(n)) for name, n in counts.items()} | {name: float(n) for name, n in rates.items()}
+    return {name: round(float(n)) for name, n in counts.items()} | {
+        name: float(n) for name, n in rates.items()
+    }

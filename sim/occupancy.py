@@ -26,7 +26,9 @@ def occupancy(shape: LaunchShape, gpu: Gpu, place: str) -> Occupancy:
     warps_by_registers = gpu.sm.registers // gpu.sm.schedulers // warp_registers * gpu.sm.schedulers
     block_bytes = shape.shared_bytes + gpu.l1.reserved_shared_bytes
     block_bytes = ceil(block_bytes / _SHARED_GRANULE_BYTES) * _SHARED_GRANULE_BYTES
-    carveouts = sorted(size for size in gpu.l1.carveouts_bytes if gpu.l1.size_bytes - size >= gpu.l1.ways * LINE_BYTES)
+    carveouts = sorted(
+        size for size in gpu.l1.carveouts_bytes if gpu.l1.size_bytes - size >= gpu.l1.ways * LINE_BYTES
+    )
 
     needs = {
         "warps": (warps, min(gpu.sm.max_warps, MAX_WARPS_PER_BLOCK)),
@@ -39,7 +41,11 @@ def occupancy(shape: LaunchShape, gpu: Gpu, place: str) -> Occupancy:
                 f"{place}: impossible launch: a block needs {needed:,} {resource}, and an SM of {gpu.name} "
                 f"can give it {available:,}; use a smaller block or another GPU"
             )
-    limits = {"warps": gpu.sm.max_warps // warps, "blocks": gpu.sm.max_blocks, "registers": warps_by_registers // warps}
+    limits = {
+        "warps": gpu.sm.max_warps // warps,
+        "blocks": gpu.sm.max_blocks,
+        "registers": warps_by_registers // warps,
+    }
     if block_bytes:
         limits["shared memory"] = carveouts[-1] // block_bytes
     limit = min(limits, key=limits.__getitem__)

@@ -15,9 +15,10 @@ from cyclestack.traces.counts import SLICE_STEPS
 from cyclestack.traces.jit import Array
 from cyclestack.traces.trace import Trace
 
-_AMPLE_WAVES = 16  # more SMs are worth more than further waves
+_AMPLE_WAVES = 16
+_AMPLE_SMS = 4
 _FEWEST_WAVES = 3  # one to fill the GPU, one steady, one to drain it
-_FEWEST_SMS = 2
+_FEWEST_SMS = 2  # one for each L2 partition
 _STRETCHES = 4  # of the grid, or of a block's loops
 _SKIPPED_PER_TIMED_STEP = 6  # skipping a step costs only its emulation
 
@@ -34,8 +35,10 @@ def sample_launch(trace: Trace, gpu: Gpu, census: Census, budget_steps: int) -> 
     rounds = ceil(total_blocks / gpu.sm_count)
     affordable_blocks = budget_steps / block_steps
 
-    sm_count = int(affordable_blocks / min(rounds, _AMPLE_WAVES * resident))
-    sms = _choose_sms(min(gpu.sm_count, total_blocks), total_blocks, max(sm_count // 2 * 2, _FEWEST_SMS))
+    # Waves come before SMs: L2 takes as many waves to fill, whatever share of it is simulated.
+    fewest_sms = _AMPLE_SMS if affordable_blocks >= _AMPLE_SMS * _AMPLE_WAVES * resident else _FEWEST_SMS
+    sm_count = max(int(affordable_blocks / rounds) // 2 * 2, fewest_sms)
+    sms = _choose_sms(min(gpu.sm_count, total_blocks), total_blocks, sm_count)
     waves = max(int(affordable_blocks / len(sms) / resident), _FEWEST_WAVES)
     # The last, partial wave stays as it is.
     timed_rounds = _choose_rounds(rounds, min(rounds, waves * resident + rounds % resident), resident)
@@ -54,7 +57,9 @@ def sample_launch(trace: Trace, gpu: Gpu, census: Census, budget_steps: int) -> 
 
     wave_blocks = resident * gpu.sm_count
     start = int(timed_rounds[0]) * gpu.sm_count
-    probed = [np.arange(first, min(first + wave_blocks, total_blocks)) for first in (start, start + wave_blocks)]
+    probed = [
+        np.arange(first, min(first + wave_blocks, total_blocks)) for first in (start, start + wave_blocks)
+    ]
     probed = probed if len(probed[1]) == wave_blocks else probed[:1]
     reuse = probe_reuse(trace, census, probed, [np.isin(wave % gpu.sm_count, sms) for wave in probed])
     return Plan(
@@ -73,7 +78,9 @@ def _choose_sms(busy_sms: int, total_blocks: int, count: int) -> Array:
     count = min(count, busy_sms)
     fuller = (total_blocks - 1) % busy_sms + 1
     from_fuller = ceil(count * fuller / busy_sms)
-    return np.concatenate([_evenly(fuller, from_fuller), fuller + _evenly(busy_sms - fuller, count - from_fuller)])
+    return np.concatenate(
+        [_evenly(fuller, from_fuller), fuller + _evenly(busy_sms - fuller, count - from_fuller)]
+    )
 
 
 def _evenly(total: int, count: int) -> Array:

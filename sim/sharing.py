@@ -54,7 +54,16 @@ def probe_reuse(trace: Trace, census: Census, waves: list[Array], timed: list[Ar
             asked = blocks[first : first + batch]
             chunk = reader.read(asked, steps_per_warp)
             marks = is_timed[first + np.searchsorted(asked, chunk.segments["block"])]
-            _tally(chunk.segments, marks, chunk.steps, chunk.addresses, accesses, footprint, tables, sectors[wave])
+            _tally(
+                chunk.segments,
+                marks,
+                chunk.steps,
+                chunk.addresses,
+                accesses,
+                footprint,
+                tables,
+                sectors[wave],
+            )
             reader.drop(asked[~chunk.finished])
         sectors[wave] /= np.array([len(blocks), max(is_timed.sum(), 1), len(blocks)])[:, None]
     # The rest of a block is taken to bring new data at the rate of its beginning.

@@ -53,7 +53,9 @@ def simulate(
     quantum_cycles: int | None = None,
 ) -> tuple[KernelProfile, ...]:
     """Time launches one after the other. The first starts with cold caches, and L2 carries over."""
-    options = _Options(gpu, None if full else budget_steps, observers, progress or (lambda *_: None), quantum_cycles)
+    options = _Options(
+        gpu, None if full else budget_steps, observers, progress or (lambda *_: None), quantum_cycles
+    )
     profiles = []
     l2: list[Array] = []
     for trace in traces:
@@ -62,7 +64,9 @@ def simulate(
     return tuple(profiles)
 
 
-def _simulate_launch(trace: Trace, options: _Options, l2: list[Array], warm: bool) -> tuple[KernelProfile, list[Array]]:
+def _simulate_launch(
+    trace: Trace, options: _Options, l2: list[Array], warm: bool
+) -> tuple[KernelProfile, list[Array]]:
     gpu, budget_steps = options.gpu, options.budget_steps
     # Both refuse what cannot run, before any time is spent on it.
     occupancy(trace.shape, gpu, trace.kernel.origin)
@@ -71,12 +75,16 @@ def _simulate_launch(trace: Trace, options: _Options, l2: list[Array], warm: boo
     census = take_census(trace, _WHOLE_UP_TO_BUDGETS * (budget_steps or np.inf))
     plan = _plan(trace, gpu, census, budget_steps)
 
-    def time_launch(plan: Plan, l2: list[Array], observers: Sequence[Observer]) -> tuple[KernelProfile, list[Array], float]:
+    def time_launch(
+        plan: Plan, l2: list[Array], observers: Sequence[Observer]
+    ) -> tuple[KernelProfile, list[Array], float]:
         simulation = Simulation(trace, gpu, plan, options.quantum_cycles)
         preload_l2(simulation.machine, l2)
         for observer in observers:
             observer.attach(simulation)
-        simulation.event_listeners.append(lambda *_: options.progress(f"timing {trace.kernel.name}", simulation.done_fraction))
+        simulation.event_listeners.append(
+            lambda *_: options.progress(f"timing {trace.kernel.name}", simulation.done_fraction)
+        )
         timing = simulation.run()
         profile, whole = _profile(trace, gpu, census, plan, timing, pipes)
         # A shortened launch may fit in L2 where the real one would have flushed it.
@@ -110,7 +118,9 @@ def _profile(
         whole = extrapolate(timing, plan, counts[:, 0], pipes, blocks)
         untimed = counts[timing.final.issues == 0, 0].sum() / counts[:, 0].sum()
         if untimed > _NOTABLY_UNTIMED:
-            notes.append(f"{untimed:.0%} of the warp instructions are in code that was not timed, and have the mean cost")
+            notes.append(
+                f"{untimed:.0%} of the warp instructions are in code that was not timed, and have the mean cost"
+            )
     pcs = np.array([instruction.pc for instruction in trace.kernel.instructions], np.int64)
     stacks = stack_table(pcs, whole, schedulers)
     busy_cycles = float(stacks["cycles"].sum())

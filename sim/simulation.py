@@ -56,7 +56,10 @@ class Simulation:
         self.span_listeners: list[Callable[[Array], None]] = []
 
         code = decode(trace.kernel, gpu)
-        code["fetched_by_others"], code["contention_ticks"] = plan.sharing.fetched_ticks, plan.sharing.contention_ticks
+        code["fetched_by_others"], code["contention_ticks"] = (
+            plan.sharing.fetched_ticks,
+            plan.sharing.contention_ticks,
+        )
         fit = occupancy(trace.shape, gpu, trace.kernel.origin)
         self.machine = Machine(gpu, plan.portion, fit, trace.shape.warps_per_block, code)
         self._quantum_cycles = min(quantum_cycles or NEVER, self.machine.quantum_cycles)

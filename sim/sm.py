@@ -14,7 +14,8 @@ from cyclestack.traces.jit import Array, Record, compiled, entry_point
 @entry_point
 def advance_sm(machines: Array, sms: Array, index: int, pool: Array, ways: Array, end_cycle: int) -> None:
     machine, sm = machines[0], sms[index]
-    while (now := _next_cycle(machine, sm)) < end_cycle:
+    now = _next_cycle(machine, sm)
+    while now < end_cycle:
         sm.now = now
         while _next_arrival(sm) <= now:
             _start_block(machine, sm, now)
@@ -23,6 +24,7 @@ def advance_sm(machines: Array, sms: Array, index: int, pool: Array, ways: Array
         for number in range(machine.hardware.schedulers):
             if sm.schedulers[number].next_cycle <= now:
                 step_scheduler(machine, sm, pool, sm.schedulers[number], now)
+        now = _next_cycle(machine, sm)
 
 
 @compiled

@@ -35,7 +35,9 @@ class Supply:
         steps = self._load(blocks, streams)
         dispatcher.waiting[(first + np.arange(len(blocks))) % MAX_WAITING_BLOCKS] = streams
         dispatcher.waiting_tail += len(blocks)
-        self._batch = min(max(CHUNK_STEPS * len(blocks) // max(steps, 1), 1), 2 * self._batch, MAX_WAITING_BLOCKS)
+        self._batch = min(
+            max(CHUNK_STEPS * len(blocks) // max(steps, 1), 1), 2 * self._batch, MAX_WAITING_BLOCKS
+        )
 
     def continue_block(self) -> None:
         state = self._machine.state
@@ -45,7 +47,9 @@ class Supply:
     def _load(self, blocks: Array, streams: Array) -> int:
         chunk = self._reader.read(blocks, SLICE_STEPS)
         steps = int(chunk.segments["steps"].sum())
-        self._reserve(2 * (steps + MAX_LINES * min(len(chunk.addresses), steps) + PAGE_WORDS * len(chunk.segments)))
+        self._reserve(
+            2 * (steps + MAX_LINES * min(len(chunk.addresses), steps) + PAGE_WORDS * len(chunk.segments))
+        )
         load_chunk(
             self._machine.states,
             self.pool,

@@ -32,7 +32,9 @@ def instruction_table(kernel: Kernel, counts: Array) -> pd.DataFrame:
 
 def stack_table(pcs: Array, recording: Recording, schedulers: int) -> pd.DataFrame:
     order = np.argsort(recording.stack_keys)
-    names = map(component_name, recording.stack_states[order].tolist(), recording.stack_signatures[order].tolist())
+    names = map(
+        component_name, recording.stack_states[order].tolist(), recording.stack_signatures[order].tolist()
+    )
     table = pd.DataFrame(
         {
             "pc": np.concatenate([pcs, pcs[recording.stack_instructions[order]]]),

@@ -49,7 +49,11 @@ class ThinnedReader:
         for i, each in enumerate(progress):
             each.slices += 1
             each.met[chunk.steps["instruction"]] = True
-            if not finished[i] and not self._thinning.period_slices and each.slices >= self._thinning.kept_slices:
+            if (
+                not finished[i]
+                and not self._thinning.period_slices
+                and each.slices >= self._thinning.kept_slices
+            ):
                 self.drop(blocks[i : i + 1])
                 finished[i] = True
         return Chunk(chunk.segments, chunk.steps, chunk.addresses, finished)
@@ -67,7 +71,9 @@ class ThinnedReader:
         progress.slices += 1
         arrivals = np.concatenate([[0], np.cumsum(chunk.steps["marks"] & ARRIVED != 0)])
         first, segments = chunk.segments["first_step"], chunk.segments
-        np.add.at(progress.skipped_barriers, segments["warp"], arrivals[first + segments["steps"]] - arrivals[first])
+        np.add.at(
+            progress.skipped_barriers, segments["warp"], arrivals[first + segments["steps"]] - arrivals[first]
+        )
         return True
 
 

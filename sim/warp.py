@@ -145,7 +145,9 @@ def _await_scoreboards(warp: Record, static: Record, now: int) -> tuple[int, int
                 release = released_at(scoreboard, 0 if emptied else static.count)
                 if release > last_release:
                     last, last_release = number, release
-                if release > now and (scoreboard.reason < reason or (scoreboard.reason == reason and release > until)):
+                if release > now and (
+                    scoreboard.reason < reason or (scoreboard.reason == reason and release > until)
+                ):
                     reason, until = scoreboard.reason, release
     return reason, until, last if last_release >= now else NONE
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cyclestack.isa.opcode_classes import Role
+from cyclestack.isa.opcode_classes import Role, Space
 from cyclestack.isa.opcodes import access_bytes, classify
 from cyclestack.isa.program import Kernel
 from cyclestack.traces.jit import Array, Record, compiled, record
@@ -16,7 +16,9 @@ WHOLE_SECTOR = (1 << SECTOR_BYTES) - 1
 MAX_LINES = WARP_LANES * 8  # 32-byte local accesses, each word in a line of its own
 ALL_LANES = (1 << WARP_LANES) - 1
 
-ACCESS = record(("width_bytes", np.int64), ("role", np.int64), ("matrices", np.int64))
+ACCESS = record(
+    ("width_bytes", np.int64), ("role", np.int64), ("matrices", np.int64), ("may_be_global", np.int64)
+)
 
 LINE = record(
     ("number", np.int64),  # address // LINE_BYTES; local lines count from the start of the warp's frame
@@ -49,9 +51,10 @@ def describe_accesses(kernel: Kernel) -> Array:
         if instruction.opcode in ("LDSM", "STSM"):
             # Each lane names one 16-byte row of an 8x8 matrix.
             matrices = next((int(m) for m in instruction.modifiers if m in ("2", "4")), 1)
-            accesses[index] = (16, opcode.role, matrices)
+            accesses[index] = (16, opcode.role, matrices, False)
         else:
-            accesses[index] = (min(max(access_bytes(instruction), 1), SECTOR_BYTES), opcode.role, 0)
+            width_bytes = min(max(access_bytes(instruction), 1), SECTOR_BYTES)
+            accesses[index] = (width_bytes, opcode.role, 0, opcode.space in (Space.GLOBAL, Space.GENERIC))
     return accesses
 
 

@@ -35,7 +35,12 @@ def record(*fields: tuple[Any, ...]) -> np.dtype[Any]:
 
 def compiled(function: Function) -> Function:
     """Compile a function that only compiled code calls."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    dispatcher = numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    if not numba.config.DISABLE_JIT:
+        # Numba would compile it again for each constant that a caller passes.
+        resolve = dispatcher.get_call_template
+        dispatcher.get_call_template = lambda args, kws: resolve([*map(numba.types.unliteral, args)], kws)
+    return cast(Function, dispatcher)
 
 
 def entry_point(function: Function) -> Function:
