@@ -21,6 +21,7 @@ _HOMES = {
     "load": "cyclestack.report.result_file",
     "show": "cyclestack.api.show",
     "inspect": "cyclestack.api.inspect",
+    "trace": "cyclestack.api.trace",
     "gpus": "cyclestack.api.gpus",
     "examples": "cyclestack.api.examples",
     "counters_check": "cyclestack.api.counters_check",

@@ -243,7 +243,7 @@ def _load_files(entries: object, folder: Path, origin: str) -> None:
             entry["array"] = load_array(folder / entry["file"], element)
 
 
-def read_launches(path: Path | str) -> tuple[Launch, ...]:
+def read_launches(path: Path | str, defaults: Mapping[str, object] | None = None) -> tuple[Launch, ...]:
     """Read a launch file: one launch, or several as `[[launches]]`."""
     path = Path(path)
     document = read_toml(path)
@@ -257,7 +257,7 @@ def read_launches(path: Path | str) -> tuple[Launch, ...]:
     launches = []
     for number, entry in enumerate(listed, 1):
         origin = f"{path}: launch {number}" if len(listed) > 1 else str(path)
-        fields = document | entry  # keys above the list apply to every launch
+        fields = {**(defaults or {}), **document, **entry}  # keys above the list apply to every launch
         for key in ("args", "constants"):
             _load_files(fields.get(key), path.parent, origin)
         launches.append(make_launch(fields, origin))

@@ -1,20 +1,19 @@
 """`cyclestack.inspect`."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
-from pathlib import Path
 
 import pandas as pd
 
-from cyclestack.api.workload import GpuChoice, PathLike, choose_gpu, input_path
+from cyclestack.api.inputs import GpuChoice, Input, PathLike, choose_gpu, chosen_launches, input_path, read_code
 from cyclestack.isa.names import demangle
 from cyclestack.isa.program import Kernel
-from cyclestack.isa.reader import read_program
+from cyclestack.traces.recorded import open_recording
 
 
 def inspect(
-    input: PathLike,
+    input: Input,
     *,
     gpu: GpuChoice = None,
     kernel: str | None = None,
@@ -22,14 +21,13 @@ def inspect(
     defines: Sequence[str] = (),
 ) -> pd.DataFrame:
     """Give a row for each kernel of `input`, without simulating. `gpu` is the target for source code."""
-    program = read_program(
-        input_path(input),
-        sm=None if gpu is None else choose_gpu(gpu).sm_version,
-        include_dirs=[Path(folder) for folder in include_dirs],
-        defines=defines,
-        kernel=kernel,
-    )
-    table = pd.DataFrame([_describe(each) for each in program.kernels])
+    path, target = input_path(input), None if gpu is None else choose_gpu(gpu)
+    kernels: Iterable[Kernel]
+    if recording := open_recording(path):
+        kernels = (launch.load().kernel for launch in chosen_launches(recording, kernel, path))
+    else:
+        kernels = read_code(path, target, kernel, include_dirs, defines).kernels
+    table = pd.DataFrame([_describe(each) for each in kernels])
     return table.astype(dict.fromkeys(("sm", "registers", "static_shared_bytes", "stack_bytes"), "Int64"))
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from cyclestack import __version__
-from cyclestack.api.workload import GpuChoice, LaunchChoice, PathLike, open_workload
+from cyclestack.api.workload import GpuChoice, Input, LaunchChoice, PathLike, open_workload
 from cyclestack.sim.profile import Profile
 
 
 def run(
-    input: PathLike,
+    input: Input,
     *,
     launch: LaunchChoice = None,
     gpu: GpuChoice = None,

@@ -2,25 +2,25 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from cyclestack.errors import InputError
-from cyclestack.examples import example_source
+from cyclestack.api.inputs import GpuChoice, Input, PathLike, choose_gpu, chosen_launches, input_path, read_code
+from cyclestack.errors import CyclestackWarning, InputError
 from cyclestack.isa.names import kernel_filter, no_kernel_error
-from cyclestack.isa.reader import read_program
+from cyclestack.isa.program import Program
 from cyclestack.models.gpu import Gpu
-from cyclestack.models.loading import default_gpu, load_gpu
+from cyclestack.models.loading import default_gpu
 from cyclestack.traces.launch import Launch, make_launch, read_launches
+from cyclestack.traces.recorded import open_recording
 from cyclestack.traces.trace import Trace
 
-PathLike: TypeAlias = str | os.PathLike[str]
-GpuChoice: TypeAlias = PathLike | Gpu | None
-LaunchChoice: TypeAlias = PathLike | Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
+__all__ = ["GpuChoice", "Input", "LaunchChoice", "PathLike", "Workload", "choose_gpu", "input_path", "open_workload"]
 
-_EXAMPLE_PREFIX = "example:"
+LaunchChoice: TypeAlias = PathLike | Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Workload:
 
 
 def open_workload(
-    input: PathLike,
+    input: Input,
     *,
     launch: LaunchChoice = None,
     gpu: GpuChoice = None,
@@ -41,59 +41,48 @@ def open_workload(
     defines: Sequence[str] = (),
 ) -> Workload:
     """Read code and its launches, or a recorded trace. Without `gpu`, take the preset for the code."""
+    path = input_path(input)
+    chosen = None if gpu is None else choose_gpu(gpu, overrides)
+    if recording := open_recording(path):
+        if launch is not None or include_dirs or defines:
+            raise InputError(f"{path}: a trace has its launches built in; drop --launch, -I and -D")
+        recorded = chosen_launches(recording, kernel, path)
+        target = chosen or choose_gpu(default_gpu(recorded[0].sm), overrides)
+        return Workload(target, _sha256(recording.files), lambda: _for_gpu((each.load() for each in recorded), target))
+
     from cyclestack.traces.emulator import emulate
 
-    path = input_path(input)
-    chosen = choose_gpu(gpu, overrides) if gpu is not None else None
-    launches = _launches(launch) if launch is not None else None
-    if launches is None and path.with_suffix(".toml").is_file():
-        launches = read_launches(path.with_suffix(".toml"))
-    # Launches that are not asked for still run, since later ones read what they write.
-    among_launches = len({each.kernel for each in launches or ()}) > 1
-    program = read_program(
-        path,
-        sm=chosen.sm_version if chosen else None,
-        include_dirs=[Path(folder) for folder in include_dirs],
-        defines=defines,
-        kernel=None if among_launches else kernel,
-    )
-    if launches is None:
-        raise InputError(
-            f"{path}: code needs a launch; pass --launch FILE, which `cyclestack init` can draft"
-        )
+    program = read_code(path, chosen, kernel, include_dirs, defines)
+    launches = _launches(launch, path, program)
+    if kernel is not None and len({each.kernel for each in launches}) > 1:
+        # Launches that are not asked for still run, since later ones read what they write.
+        program = read_code(path, chosen, None, include_dirs, defines)
     target = chosen or choose_gpu(default_gpu(program.kernels[0].sm), overrides)
 
     def traces() -> Iterator[Trace]:
-        return _matching(emulate(program, launches, default_sm=target.sm_version), kernel, path)
+        emulated = emulate(program, launches, default_sm=target.sm_version)
+        return _for_gpu(_matching(emulated, kernel, path), target)
 
-    return Workload(target, _sha256([path]), traces)
-
-
-def input_path(input: PathLike) -> Path:
-    """Give the file or folder that INPUT stands for."""
-    name = os.fspath(input)
-    return (
-        example_source(name.removeprefix(_EXAMPLE_PREFIX)) if name.startswith(_EXAMPLE_PREFIX) else Path(name)
-    )
+    return Workload(target, _sha256(sorted(filter(Path.is_file, path.iterdir())) if path.is_dir() else [path]), traces)
 
 
-def choose_gpu(gpu: PathLike | Gpu, overrides: Mapping[str, object] | None = None) -> Gpu:
-    if isinstance(gpu, Gpu):
-        return gpu.override(overrides) if overrides else gpu
-    return load_gpu(Path(gpu), overrides)
-
-
-def _launches(launch: PathLike | Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> tuple[Launch, ...]:
+def _launches(launch: LaunchChoice, path: Path, program: Program) -> tuple[Launch, ...]:
+    blocks = {each.block for each in program.kernels}
+    defaults = {"block": blocks.pop()} if len(blocks) == 1 and None not in blocks else {}
+    if launch is None:
+        launch = path.parent / f"{path.stem}.toml"
+        if not launch.is_file():
+            raise InputError(f"{path}: code needs a launch; pass --launch FILE, which `cyclestack init` drafts")
     if isinstance(launch, str | os.PathLike):
-        return read_launches(Path(launch))
+        return read_launches(Path(launch), defaults)
     if isinstance(launch, Mapping):
-        return (make_launch(launch),)
-    if not launch or not all(isinstance(fields, Mapping) for fields in launch):
+        return (make_launch({**defaults, **launch}),)
+    if not (isinstance(launch, Sequence) and launch and all(isinstance(each, Mapping) for each in launch)):
         raise InputError("launch: not a file, a mapping or a list of mappings; give grid, block and args")
-    return tuple(make_launch(fields, f"launch {number}") for number, fields in enumerate(launch, 1))
+    return tuple(make_launch({**defaults, **each}, f"launch {number}") for number, each in enumerate(launch, 1))
 
 
-def _matching(traces: Iterator[Trace], pattern: str | None, path: Path) -> Iterator[Trace]:
+def _matching(traces: Iterable[Trace], pattern: str | None, path: Path) -> Iterator[Trace]:
     wanted, symbols = kernel_filter(pattern), set()
     for trace in traces:
         symbols.add(trace.kernel.symbol)
@@ -103,11 +92,18 @@ def _matching(traces: Iterator[Trace], pattern: str | None, path: Path) -> Itera
         raise no_kernel_error(str(path), pattern, symbols)
 
 
-def _sha256(paths: Sequence[Path]) -> str:
+def _for_gpu(traces: Iterable[Trace], gpu: Gpu) -> Iterator[Trace]:
+    for trace in traces:
+        if trace.kernel.sm not in (None, gpu.sm_version):
+            caveat = f"the code was built for sm_{trace.kernel.sm} and was not recompiled"
+            warnings.warn(f"{caveat} for {gpu.name} (sm_{gpu.sm_version})", CyclestackWarning, stacklevel=1)
+        yield trace
+
+
+def _sha256(files: Iterable[Path]) -> str:
     """Hash the files' contents one after another, as `cat FILES | sha256sum` does."""
     digest = hashlib.sha256()
-    for path in paths:
-        for file in sorted(filter(Path.is_file, path.iterdir())) if path.is_dir() else [path]:
-            with file.open("rb") as stream:
-                hashlib.file_digest(stream, lambda: digest)
+    for file in files:
+        with file.open("rb") as stream:
+            hashlib.file_digest(stream, lambda: digest)
     return digest.hexdigest()

@@ -19,6 +19,7 @@ COMMANDS = {
     "run": "Simulate a kernel and show what each instruction costs, and why.",
     "show": "Show a saved result again.",
     "inspect": "List the kernels of a file, without simulating.",
+    "trace": "Write every instruction that the launches execute, for us or for Accel-Sim.",
     "gpus": "List the GPU presets, or one GPU's fields with their origins.",
     "examples": "List the bundled kernels, or copy them to a folder.",
     "counters check": "Decide whether a hybrid counter array can lose a count.",

@@ -80,8 +80,10 @@ def parse_settings(settings: Sequence[str] | None) -> dict[str, str]:
     return overrides
 
 
-def check_writable(path: Path | None) -> None:
-    """Refuse a hopeless output path before the work, not after it."""
+def check_writable(path: Path | None, *inputs: str | Path | None) -> None:
+    """Refuse an output path that is hopeless, or is one of the inputs, before the work and not after it."""
+    if path is not None and any(each and Path(each).resolve() == path.resolve() for each in inputs):
+        raise InputError(f"{path}: is an input too, and would be overwritten; name another file")
     if path is not None and (path.is_dir() or not path.parent.is_dir()):
         cause = "is a folder" if path.is_dir() else f"there is no folder {path.parent}"
         raise InputError(f"{path}: cannot be written: {cause}; name a file in a folder that exists")

@@ -31,7 +31,7 @@ def command(
     as_json: options.AsJson = False,
 ) -> None:
     """Simulate a kernel and show what each instruction costs, and why."""
-    options.check_writable(output)
+    options.check_writable(output, input, launch, gpu)
     with progress_bar() as progress:
         profile = cyclestack.run(
             input,

@@ -1,0 +1,61 @@
+"""What INPUT, --gpu and --kernel stand for."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Protocol, TypeAlias
+
+from cyclestack.errors import InputError
+from cyclestack.examples import example_source
+from cyclestack.isa.names import kernel_filter, no_kernel_error
+from cyclestack.isa.program import Program
+from cyclestack.isa.reader import read_program
+from cyclestack.isa.triton import cache_folder
+from cyclestack.models.gpu import Gpu
+from cyclestack.models.loading import load_gpu
+from cyclestack.traces.recorded import RecordedLaunch, Recording
+
+_EXAMPLE_PREFIX = "example:"
+
+
+class CompiledTritonKernel(Protocol):
+    metadata_group: dict[str, str]
+
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Input: TypeAlias = PathLike | CompiledTritonKernel
+GpuChoice: TypeAlias = PathLike | Gpu | None
+
+
+def input_path(input: Input) -> Path:
+    """Give the file or folder that holds the input."""
+    if isinstance(input, str) and input.startswith(_EXAMPLE_PREFIX):
+        return example_source(input.removeprefix(_EXAMPLE_PREFIX))
+    if isinstance(input, str | os.PathLike):
+        return Path(input)
+    if folder := cache_folder(input):
+        return folder
+    raise InputError(f"input: a {type(input).__name__} is neither a path nor a compiled Triton kernel; give one")
+
+
+def choose_gpu(gpu: PathLike | Gpu, overrides: Mapping[str, object] | None = None) -> Gpu:
+    if isinstance(gpu, Gpu):
+        return gpu.override(overrides) if overrides else gpu
+    return load_gpu(Path(gpu), overrides)
+
+
+def read_code(
+    path: Path, gpu: Gpu | None, kernel: str | None, include_dirs: Sequence[PathLike], defines: Sequence[str]
+) -> Program:
+    if isinstance(include_dirs, str) or isinstance(defines, str):
+        raise InputError('include_dirs and defines: a bare string would be read letter by letter; write ["..."]')
+    folders = [Path(folder) for folder in include_dirs]
+    sm = gpu.sm_version if gpu else None
+    return read_program(path, sm=sm, include_dirs=folders, defines=defines, kernel=kernel)
+
+
+def chosen_launches(recording: Recording, kernel: str | None, path: Path) -> list[RecordedLaunch]:
+    wanted = kernel_filter(kernel)
+    if launches := [launch for launch in recording.launches if wanted(launch.symbol)]:
+        return launches
+    raise no_kernel_error(str(path), kernel, (launch.symbol for launch in recording.launches))

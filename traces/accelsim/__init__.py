@@ -1,0 +1,1 @@
+"""The text traces of Accel-Sim's NVBit tracer, in and out."""

@@ -1,0 +1,54 @@
+"""One way in for every kind of recorded trace."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from cyclestack.traces.accelsim.files import kernel_files
+from cyclestack.traces.trace import Trace
+
+_ZIP_MAGIC = b"PK\x03\x04"
+
+
+class RecordedLaunch(Protocol):
+    """What is known of a launch before its steps are read."""
+
+    @property
+    def symbol(self) -> str: ...
+
+    @property
+    def sm(self) -> int | None: ...
+
+    def load(self) -> Trace: ...
+
+
+@dataclass(frozen=True)
+class Recording:
+    files: Sequence[Path]
+    launches: Sequence[RecordedLaunch]
+
+
+def open_recording(path: Path) -> Recording | None:
+    """Open our trace file, or Accel-Sim's kernel file, list or folder. Give None for anything else."""
+    start = _first_bytes(path)
+    if start.startswith(_ZIP_MAGIC):
+        from cyclestack.traces.trace_file import read_trace_file
+
+        return Recording([path], read_trace_file(path))
+    if files := kernel_files(path, start):
+        from cyclestack.traces.accelsim.importer import TracedLaunch
+
+        return Recording(files, [TracedLaunch(file) for file in files])
+    return None
+
+
+def _first_bytes(path: Path) -> bytes:
+    """A file that cannot be read is left to the reader of code, which says why."""
+    try:
+        if not path.is_file():  # a pipe can be read only once
+            return b""
+        with path.open("rb") as stream:
+            return stream.read(256)
+    except OSError:
+        return b""

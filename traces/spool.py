@@ -1,0 +1,246 @@
+"""Recorded steps in temporary files, each linked to its warp's next, so that any block can be read in slices."""
+
+import tempfile
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cyclestack.errors import InputError
+from cyclestack.isa.program import Kernel
+from cyclestack.traces.jit import Array, Record, compiled, entry_point, record
+from cyclestack.traces.trace import SEGMENT, STEP, WARP_LANES, Chunk, LaunchShape
+
+MAX_WARPS = 1 << 28
+MAX_ADDRESS = (1 << 56) - 1
+STEPS_PER_MAPPING = 1 << 18  # the files are mapped afresh after this many, which frees their pages
+
+# A step on its way in. Its address rows follow those of the step before it.
+ISSUE = record(
+    ("block", np.int64),
+    ("warp", np.int32),
+    ("instruction", np.int32),
+    ("active", np.uint32),
+    ("enabled", np.uint32),
+    ("marks", np.int8),
+    ("address_rows", np.int8),
+)
+LINK = record(
+    ("instruction", np.int32),
+    ("active", np.uint32),
+    ("enabled", np.uint32),
+    ("marks", np.int8),
+    ("address_rows", np.int8),
+    ("word", np.int64),  # where its rows start: each is a stride and lane 0's address, or _LISTED and all 32
+    ("next", np.int64),  # 0 after the warp's last step; link 0 is never used
+)
+ENDS = record(("first", np.int64), ("last", np.int64))
+
+_LISTED = 1 << 62
+_ZEROS = bytes(1 << 20)
+
+
+class _DiskArray:
+    def __init__(self, dtype: np.dtype[Any]) -> None:
+        self._dtype = dtype
+        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._size_bytes = 0
+        self._mapping: Array | None = None
+
+    def reserve(self, count: int) -> None:
+        # Real zeros, not a hole: a full disk then raises here, where a write to the mapping would crash.
+        while (missing := count * self._dtype.itemsize - self._size_bytes) > 0:
+            self._file.seek(self._size_bytes)
+            self._size_bytes += self._file.write(_ZEROS[:missing])
+            self.unmap()
+
+    def unmap(self) -> None:
+        self._mapping = None
+
+    @property
+    def items(self) -> Array:
+        if self._mapping is None:
+            count = self._size_bytes // self._dtype.itemsize
+            self._mapping = np.asarray(np.memmap(self._file, self._dtype, "r+", shape=count))
+        return self._mapping
+
+
+class Spool:
+    """The steps of one launch. The caller has checked every index in them."""
+
+    def __init__(self, shape: LaunchShape, place: str) -> None:
+        self.warp_count = shape.blocks * shape.warps_per_block
+        if self.warp_count > MAX_WARPS:
+            raise InputError(f"{place}: the launch has over {MAX_WARPS:,} warps; trace a smaller grid")
+        self.shape, self._place = shape, place
+        self.links, self.words, self.ends = map(_DiskArray, (LINK, np.dtype(np.int64), ENDS))
+        self.link_count, self._word_count, self._steps_touched = 1, 0, 0
+
+    def append(self, issues: Array, addresses: Array) -> None:
+        """Add ISSUE records, each warp's in program order."""
+        warps = issues["block"] * self.shape.warps_per_block + issues["warp"]
+        try:
+            self.ends.reserve(int(warps.max(initial=0)) + 1)
+            self.links.reserve(self.link_count + len(issues))
+            self.words.reserve(self._word_count + (WARP_LANES + 1) * len(addresses) + 1)
+        except OSError as error:
+            cause = f"no room to unpack it in {tempfile.gettempdir()}: {error.strerror}"
+            raise InputError(f"{self._place}: {cause}; set TMPDIR to a larger disk") from None
+        links = self.links.items
+        self._word_count = _store(issues, addresses, links[self.link_count :], self.words.items, self._word_count)
+        _link(warps, self.link_count, links, self.ends.items)
+        self.link_count += len(issues)
+        self.touched(len(issues))
+
+    def touched(self, steps: int) -> None:
+        self._steps_touched += steps
+        if self._steps_touched >= STEPS_PER_MAPPING:
+            self._steps_touched = 0
+            for array in (self.links, self.words, self.ends):
+                array.unmap()
+
+    def first_unfinished_warp(self, blocks: range, exits: Array) -> tuple[int, int] | None:
+        """Find a block and warp that has no step, or whose last is no instruction marked in `exits`."""
+        per_block = self.shape.warps_per_block
+        for start in range(blocks.start * per_block, blocks.stop * per_block, STEPS_PER_MAPPING // 64):
+            count = min(STEPS_PER_MAPPING // 64, blocks.stop * per_block - start)
+            last = self.ends.items["last"][start : start + count]
+            finished = (last > 0) & exits[self.links.items["instruction"][last]]
+            if len(last) < count or not finished.all():
+                return divmod(start + int(np.append(finished, False).argmin()), per_block)
+            self.touched(STEPS_PER_MAPPING)
+        return None
+
+
+@dataclass(frozen=True)
+class SpooledTrace:
+    kernel: Kernel
+    shape: LaunchShape
+    notes: tuple[str, ...]
+    spool: Spool
+    fetch: Callable[[Array], None] | None = None  # brings blocks into a spool that is filled on demand
+
+    def open(self) -> "_Reader":
+        return _Reader(self)
+
+
+class _Reader:
+    def __init__(self, trace: SpooledTrace) -> None:
+        self._trace = trace
+        self._cursors: dict[int, Array] = {}  # of unfinished blocks: each warp's next link
+
+    def read(self, blocks: Array, steps_per_warp: int) -> Chunk:
+        spool, per_block = self._trace.spool, self._trace.shape.warps_per_block
+        blocks = np.ascontiguousarray(blocks, np.int64)
+        if len(blocks) == 0:
+            return Chunk(np.zeros(0, SEGMENT), np.zeros(0, STEP), np.zeros((0, WARP_LANES), np.int64), blocks > 0)
+        if self._trace.fetch:
+            self._trace.fetch(blocks)
+        cursors = spool.ends.items["first"][blocks[:, None] * per_block + np.arange(per_block)]
+        for row, block in enumerate(blocks.tolist()):
+            if block in self._cursors:
+                cursors[row] = self._cursors.pop(block)
+        segments = np.zeros(cursors.size, SEGMENT)
+        segments["block"] = np.repeat(blocks, per_block)
+        segments["warp"] = np.tile(np.arange(per_block), len(blocks))
+        links, flat = spool.links.items, cursors.reshape(-1)
+        rows = _measure(links, flat, int(steps_per_warp), segments)
+        steps, addresses = np.zeros(segments["steps"].sum(), STEP), np.empty((rows, WARP_LANES), np.int64)
+        _gather(links, spool.words.items, flat, segments, steps, addresses)
+        finished = ~cursors.any(axis=1)
+        self._cursors.update(zip(blocks[~finished].tolist(), cursors[~finished], strict=True))
+        spool.touched(len(steps))
+        return Chunk(segments[segments["steps"] > 0], steps, addresses, finished)
+
+    def drop(self, blocks: Array) -> None:
+        for block in blocks.tolist():
+            self._cursors.pop(block, None)
+
+
+@entry_point
+def _store(issues: Array, addresses: Array, links: Array, words: Array, word: int) -> int:
+    row = 0
+    for index in range(len(issues)):
+        issue, link = issues[index], links[index]
+        link.instruction, link.active, link.enabled = issue.instruction, issue.active, issue.enabled
+        link.marks, link.address_rows, link.word = issue.marks, issue.address_rows, word
+        for _ in range(issue.address_rows):
+            word = _pack(addresses[row], int(issue.enabled), words, word)
+            row += 1
+    return word
+
+
+@compiled
+def _pack(lanes: Array, enabled: int, words: Array, word: int) -> int:
+    first, stride, seen = 0, 0, 0
+    for lane in range(WARP_LANES):
+        if enabled >> lane & 1:
+            if seen == 0:
+                first = lane
+            elif seen == 1:
+                stride = (lanes[lane] - lanes[first]) // (lane - first)
+            seen += 1
+            if lanes[lane] != lanes[first] + stride * (lane - first):
+                words[word] = _LISTED
+                for each in range(WARP_LANES):
+                    words[word + 1 + each] = lanes[each]
+                return word + 1 + WARP_LANES
+    words[word], words[word + 1] = stride, lanes[first] - stride * first
+    return word + 2
+
+
+@compiled
+def _unpack(words: Array, word: int, lanes: Array) -> int:
+    stride = words[word]
+    for lane in range(WARP_LANES):
+        lanes[lane] = words[word + 1 + lane] if stride == _LISTED else words[word + 1] + stride * lane
+    return word + (1 + WARP_LANES if stride == _LISTED else 2)
+
+
+@entry_point
+def _link(warps: Array, first_link: int, links: Array, ends: Array) -> None:
+    for index in range(len(warps)):
+        warp = ends[warps[index]]
+        if warp.last:
+            links[warp.last].next = first_link + index
+        else:
+            warp.first = first_link + index
+        warp.last = first_link + index
+
+
+@entry_point
+def _measure(links: Array, cursors: Array, steps_per_warp: int, segments: Array) -> int:
+    """Place each warp's segment, and count the address rows of them all."""
+    steps = rows = 0
+    for index in range(len(cursors)):
+        at, segments[index].first_step = cursors[index], steps
+        while at and segments[index].steps < steps_per_warp:
+            segments[index].steps += 1
+            rows += int(links[at].address_rows)
+            at = links[at].next
+        steps += segments[index].steps
+    return rows
+
+
+@entry_point
+def _gather(links: Array, words: Array, cursors: Array, segments: Array, steps: Array, addresses: Array) -> None:
+    row = 0
+    for index in range(len(cursors)):
+        first_step = segments[index].first_step
+        for step in steps[first_step : first_step + segments[index].steps]:
+            link = links[cursors[index]]
+            row = _restore(link, words, step, addresses, row)
+            cursors[index] = link.next
+
+
+@compiled
+def _restore(link: Record, words: Array, step: Record, addresses: Array, row: int) -> int:
+    step.instruction, step.active, step.enabled = link.instruction, link.active, link.enabled
+    step.marks, step.address_row = link.marks, row if link.address_rows else -1
+    word = link.word
+    for each in range(link.address_rows):
+        word = _unpack(words, word, addresses[row + each])
+    return row + int(link.address_rows)
