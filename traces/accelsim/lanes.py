@@ -38,7 +38,7 @@ def _derive_warp(links: Array, statics: Array, at: int, live: int) -> int:
     steps = before = waiting = last_barrier = 0
     while at:
         link = links[at]
-        static, enabled = statics[link.instruction], int(link.enabled)
+        static, enabled = statics[link.instruction], np.int64(link.enabled)
         carried = _carried(links[before], static, statics) if before else live
         # Lanes that share none with the carried group are another group, which was waiting its turn.
         active = (carried | enabled if carried & enabled or not enabled else enabled) or live or 1
@@ -60,7 +60,7 @@ def _derive_warp(links: Array, statics: Array, at: int, live: int) -> int:
 def _carried(before: Record, static: Record, statics: Array) -> int:
     """Give the lanes of the step before that can have come to this one."""
     role, in_sequence = statics[before.instruction].role, static.follows == before.instruction
-    active, enabled = int(before.active), int(before.enabled)
+    active, enabled = np.int64(before.active), np.int64(before.enabled)
     if role != _BRANCH and role != _EXIT:
         return active if in_sequence else 0
     if in_sequence and active != enabled:
