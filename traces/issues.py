@@ -18,7 +18,9 @@ MAX_SHARED_BYTES = 1 << 24
 def checked_shape(shape: LaunchShape, place: str) -> LaunchShape:
     make_launch({"grid": shape.grid, "block": shape.block}, place)
     if not (0 <= shape.registers <= MAX_REGISTERS and 0 <= shape.shared_bytes <= MAX_SHARED_BYTES):
-        cause = f"no GPU has {shape.registers} registers a thread and {shape.shared_bytes} shared bytes a block"
+        cause = (
+            f"no GPU has {shape.registers} registers a thread and {shape.shared_bytes} shared bytes a block"
+        )
         raise InputError(f"{place}: {cause}; correct the header")
     return shape
 

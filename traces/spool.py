@@ -1,4 +1,4 @@
-"""Recorded steps in temporary files, each linked to its warp's next, so that any block can be read in slices."""
+"""Recorded steps in temporary files, each linked to its warp's next, so any block can be read in slices."""
 
 import tempfile
 import weakref
@@ -90,7 +90,9 @@ class Spool:
             cause = f"no room to unpack it in {tempfile.gettempdir()}: {error.strerror}"
             raise InputError(f"{self._place}: {cause}; set TMPDIR to a larger disk") from None
         links = self.links.items
-        self._word_count = _store(issues, addresses, links[self.link_count :], self.words.items, self._word_count)
+        self._word_count = _store(
+            issues, addresses, links[self.link_count :], self.words.items, self._word_count
+        )
         _link(warps, self.link_count, links, self.ends.items)
         self.link_count += len(issues)
         self.touched(len(issues))
@@ -136,7 +138,9 @@ class _Reader:
         spool, per_block = self._trace.spool, self._trace.shape.warps_per_block
         blocks = np.ascontiguousarray(blocks, np.int64)
         if len(blocks) == 0:
-            return Chunk(np.zeros(0, SEGMENT), np.zeros(0, STEP), np.zeros((0, WARP_LANES), np.int64), blocks > 0)
+            return Chunk(
+                np.zeros(0, SEGMENT), np.zeros(0, STEP), np.zeros((0, WARP_LANES), np.int64), blocks > 0
+            )
         if self._trace.fetch:
             self._trace.fetch(blocks)
         cursors = spool.ends.items["first"][blocks[:, None] * per_block + np.arange(per_block)]
@@ -226,7 +230,9 @@ def _measure(links: Array, cursors: Array, steps_per_warp: int, segments: Array)
 
 
 @entry_point
-def _gather(links: Array, words: Array, cursors: Array, segments: Array, steps: Array, addresses: Array) -> None:
+def _gather(
+    links: Array, words: Array, cursors: Array, segments: Array, steps: Array, addresses: Array
+) -> None:
     row = 0
     for index in range(len(cursors)):
         first_step = segments[index].first_step

@@ -64,7 +64,9 @@ class _Contents(BaseModel):
     launches: list[_Entry] = Field(min_length=1)
 
 
-def write_trace_file(traces: Iterable[Trace], path: Path, progress: Callable[[str, float], None]) -> list[int]:
+def write_trace_file(
+    traces: Iterable[Trace], path: Path, progress: Callable[[str, float], None]
+) -> list[int]:
     """Write every block of every launch, and give the warp instructions of each."""
     entries, totals = [], []
     with writing_archive(path, "trace", TRACE_FORMAT) as archive:
@@ -95,12 +97,16 @@ class _LaunchWriter:
             done += batch
             batch = max(1, min(8 * batch, PAGE_STEPS * batch // (self.steps - steps)))
         code = [
-            _Code(pc=each.pc, text=each.text, control=format_control(control), source=each.source, ptx=each.ptx)
+            _Code(
+                pc=each.pc, text=each.text, control=format_control(control), source=each.source, ptx=each.ptx
+            )
             for each in trace.kernel.instructions
             if (control := each.control)
         ]
         launch = _Launch(shape=trace.shape, notes=trace.notes, code=code, parts=parts)
-        self._archive.add_json(f"{self._folder}/launch.json", launch.model_dump(mode="json", exclude_none=True))
+        self._archive.add_json(
+            f"{self._folder}/launch.json", launch.model_dump(mode="json", exclude_none=True)
+        )
 
     def _write_blocks(self, blocks: Array) -> None:
         waiting: list[tuple[Array, Array]] = []
@@ -116,7 +122,9 @@ class _LaunchWriter:
         # Differences between neighbours are nearly constant, and compress to almost nothing.
         deltas = np.diff(np.concatenate([addresses.ravel() for _, addresses in pieces]), prepend=0)
         self._archive.add_table(f"{self._folder}/steps-{self._pages}.parquet", pa.table(columns))
-        self._archive.add_table(f"{self._folder}/addresses-{self._pages}.parquet", pa.table({"delta": deltas}))
+        self._archive.add_table(
+            f"{self._folder}/addresses-{self._pages}.parquet", pa.table({"delta": deltas})
+        )
         self._pages += 1
         self.steps += len(columns["block"])
 
@@ -177,7 +185,9 @@ class _PartLoader:
             held = range(*self._first_blocks[part : part + 2])
             for page in range(*self._first_pages[part : part + 2]):
                 issues = self._read_steps(f"{self._folder}/steps-{page}.parquet", held)
-                self.spool.append(issues, self._read_addresses(f"{self._folder}/addresses-{page}.parquet", issues))
+                self.spool.append(
+                    issues, self._read_addresses(f"{self._folder}/addresses-{page}.parquet", issues)
+                )
             with self._archive.checking(self._folder):
                 if unfinished := self.spool.first_unfinished_warp(held, self._exits):
                     raise ValueError("block {}, warp {} does not end in EXIT".format(*unfinished))
@@ -209,7 +219,9 @@ class _PartLoader:
     def _read_addresses(self, member: str, issues: Array) -> Array:
         table = self._archive.table(member)
         with self._archive.checking(member):
-            addresses = np.cumsum(_column(table, "delta", range(-MAX_ADDRESS - 1, MAX_ADDRESS + 2)), dtype=np.int64)
+            addresses = np.cumsum(
+                _column(table, "delta", range(-MAX_ADDRESS - 1, MAX_ADDRESS + 2)), dtype=np.int64
+            )
             if len(addresses) != WARP_LANES * issues["address_rows"].sum(dtype=np.int64):
                 raise ValueError("it does not hold a row for each access")
             if addresses.min(initial=0) < -1 or addresses.max(initial=0) > MAX_ADDRESS:
@@ -218,7 +230,11 @@ class _PartLoader:
 
 
 def _column(table: pa.Table, name: str, allowed: range) -> Array:
-    if table.column_names.count(name) != 1 or not pa.types.is_integer(table[name].type) or table[name].null_count:
+    if (
+        table.column_names.count(name) != 1
+        or not pa.types.is_integer(table[name].type)
+        or table[name].null_count
+    ):
         raise ValueError(f"no integer column {name}")
     values: Array = table[name].to_numpy()
     if len(values) and not (int(values.min()) in allowed and int(values.max()) in allowed):

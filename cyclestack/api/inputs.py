@@ -35,7 +35,9 @@ def input_path(input: Input) -> Path:
         return Path(input)
     if folder := cache_folder(input):
         return folder
-    raise InputError(f"input: a {type(input).__name__} is neither a path nor a compiled Triton kernel; give one")
+    raise InputError(
+        f"input: a {type(input).__name__} is neither a path nor a compiled Triton kernel; give one"
+    )
 
 
 def choose_gpu(gpu: PathLike | Gpu, overrides: Mapping[str, object] | None = None) -> Gpu:
@@ -48,7 +50,9 @@ def read_code(
     path: Path, gpu: Gpu | None, kernel: str | None, include_dirs: Sequence[PathLike], defines: Sequence[str]
 ) -> Program:
     if isinstance(include_dirs, str) or isinstance(defines, str):
-        raise InputError('include_dirs and defines: a bare string would be read letter by letter; write ["..."]')
+        raise InputError(
+            'include_dirs and defines: a bare string would be read letter by letter; write ["..."]'
+        )
     folders = [Path(folder) for folder in include_dirs]
     sm = gpu.sm_version if gpu else None
     return read_program(path, sm=sm, include_dirs=folders, defines=defines, kernel=kernel)

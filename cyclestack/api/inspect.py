@@ -6,7 +6,15 @@ from dataclasses import asdict
 
 import pandas as pd
 
-from cyclestack.api.inputs import GpuChoice, Input, PathLike, choose_gpu, chosen_launches, input_path, read_code
+from cyclestack.api.inputs import (
+    GpuChoice,
+    Input,
+    PathLike,
+    choose_gpu,
+    chosen_launches,
+    input_path,
+    read_code,
+)
 from cyclestack.isa.names import demangle
 from cyclestack.isa.program import Kernel
 from cyclestack.traces.recorded import open_recording

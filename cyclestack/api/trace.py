@@ -33,7 +33,9 @@ def trace(
     """
     if format not in get_args(TraceFormat):
         raise InputError(f"format: {format!r} is not known; {did_you_mean(format, get_args(TraceFormat))}")
-    workload = open_workload(input, launch=launch, gpu=gpu, kernel=kernel, include_dirs=include_dirs, defines=defines)
+    workload = open_workload(
+        input, launch=launch, gpu=gpu, kernel=kernel, include_dirs=include_dirs, defines=defines
+    )
     rows: list[tuple[int, str, int]] = []
 
     def listed() -> Iterator[Trace]:

@@ -8,7 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from cyclestack.api.inputs import GpuChoice, Input, PathLike, choose_gpu, chosen_launches, input_path, read_code
+from cyclestack.api.inputs import (
+    GpuChoice,
+    Input,
+    PathLike,
+    choose_gpu,
+    chosen_launches,
+    input_path,
+    read_code,
+)
 from cyclestack.errors import CyclestackWarning, InputError
 from cyclestack.isa.names import kernel_filter, no_kernel_error
 from cyclestack.isa.program import Program
@@ -18,7 +26,16 @@ from cyclestack.traces.launch import Launch, make_launch, read_launches
 from cyclestack.traces.recorded import open_recording
 from cyclestack.traces.trace import Trace
 
-__all__ = ["GpuChoice", "Input", "LaunchChoice", "PathLike", "Workload", "choose_gpu", "input_path", "open_workload"]
+__all__ = [
+    "GpuChoice",
+    "Input",
+    "LaunchChoice",
+    "PathLike",
+    "Workload",
+    "choose_gpu",
+    "input_path",
+    "open_workload",
+]
 
 LaunchChoice: TypeAlias = PathLike | Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
 
@@ -48,7 +65,9 @@ def open_workload(
             raise InputError(f"{path}: a trace has its launches built in; drop --launch, -I and -D")
         recorded = chosen_launches(recording, kernel, path)
         target = chosen or choose_gpu(default_gpu(recorded[0].sm), overrides)
-        return Workload(target, _sha256(recording.files), lambda: _for_gpu((each.load() for each in recorded), target))
+        return Workload(
+            target, _sha256(recording.files), lambda: _for_gpu((each.load() for each in recorded), target)
+        )
 
     from cyclestack.traces.emulator import emulate
 
@@ -63,7 +82,9 @@ def open_workload(
         emulated = emulate(program, launches, default_sm=target.sm_version)
         return _for_gpu(_matching(emulated, kernel, path), target)
 
-    return Workload(target, _sha256(sorted(filter(Path.is_file, path.iterdir())) if path.is_dir() else [path]), traces)
+    return Workload(
+        target, _sha256(sorted(filter(Path.is_file, path.iterdir())) if path.is_dir() else [path]), traces
+    )
 
 
 def _launches(launch: LaunchChoice, path: Path, program: Program) -> tuple[Launch, ...]:
@@ -72,14 +93,18 @@ def _launches(launch: LaunchChoice, path: Path, program: Program) -> tuple[Launc
     if launch is None:
         launch = path.parent / f"{path.stem}.toml"
         if not launch.is_file():
-            raise InputError(f"{path}: code needs a launch; pass --launch FILE, which `cyclestack init` drafts")
+            raise InputError(
+                f"{path}: code needs a launch; pass --launch FILE, which `cyclestack init` drafts"
+            )
     if isinstance(launch, str | os.PathLike):
         return read_launches(Path(launch), defaults)
     if isinstance(launch, Mapping):
         return (make_launch({**defaults, **launch}),)
     if not (isinstance(launch, Sequence) and launch and all(isinstance(each, Mapping) for each in launch)):
         raise InputError("launch: not a file, a mapping or a list of mappings; give grid, block and args")
-    return tuple(make_launch({**defaults, **each}, f"launch {number}") for number, each in enumerate(launch, 1))
+    return tuple(
+        make_launch({**defaults, **each}, f"launch {number}") for number, each in enumerate(launch, 1)
+    )
 
 
 def _matching(traces: Iterable[Trace], pattern: str | None, path: Path) -> Iterator[Trace]:

@@ -14,9 +14,12 @@ from cyclestack.report.costs import records
 def command(
     input: options.Input,
     output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="PATH", help="The trace file, or a folder for Accel-Sim.")
+        Path,
+        typer.Option("-o", "--output", metavar="PATH", help="The trace file, or a folder for Accel-Sim."),
     ],
-    format: Annotated[Literal["cyclestack", "accelsim"], typer.Option("--format", help="Whose format.")] = "cyclestack",
+    format: Annotated[
+        Literal["cyclestack", "accelsim"], typer.Option("--format", help="Whose format.")
+    ] = "cyclestack",
     launch: options.Launch = None,
     gpu: options.GpuChoice = None,
     kernel: options.KernelPattern = None,

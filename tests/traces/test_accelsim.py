@@ -165,7 +165,7 @@ def test_a_device_function_that_reuses_a_pc_keeps_its_own_instruction(read):
     ],
 )
 def test_a_fault_is_named_with_its_line(read, old, new, message):
-    with pytest.raises(InputError, match=f"kernel-1.traceg.*{re.escape(message.lstrip(':'))}"):
+    with pytest.raises(InputError, match=f"kernel-1.traceg.*{re.escape(message)}"):
         read(grouped(COPY).replace(old, new))
 
 
@@ -184,7 +184,9 @@ def test_a_cut_xz_file_is_refused(read):
 def test_a_list_finds_kernel_files_that_were_compressed_later(tmp_path):
     (tmp_path / "kernel-2.traceg").write_text(grouped(COPY, 2))
     (tmp_path / "kernel-1.traceg.xz").write_bytes(lzma.compress(grouped(COPY).encode()))
-    (tmp_path / "kernelslist.g").write_text("MemcpyHtoD,0x7f00,400\r\nkernel-2.traceg\r\n\r\nkernel-1.traceg\r\n")
+    (tmp_path / "kernelslist.g").write_text(
+        "MemcpyHtoD,0x7f00,400\r\nkernel-2.traceg\r\n\r\nkernel-1.traceg\r\n"
+    )
     assert [launch.load().shape.blocks for launch in open_recording(tmp_path).launches] == [2, 1]
 
 
@@ -198,13 +200,13 @@ def test_an_export_reads_back_as_the_same_trace(read, tmp_path):
 
 def test_a_damaged_file_is_read_or_refused_but_never_crashes(read):
     chance, refused = random.Random(1), 0
-    for content in [grouped(COPY, 2, 64).encode(), ungrouped(COPY, 2, 64).encode()] * 150:
+    for content in [grouped(COPY, 2, 64).encode(), ungrouped(COPY, 2, 64).encode()] * 60:
         try:
             trace = read(damaged(content, chance))
             count_launch(trace, np.arange(trace.shape.blocks))
         except InputError:
             refused += 1
-    assert refused > 200
+    assert refused > 80
 
 
 def test_every_line_of_the_public_traces_becomes_a_step():

@@ -49,7 +49,9 @@ def test_a_block_longer_than_a_page_keeps_its_order(tmp_path, monkeypatch):
     lines = [f"0000 00000001 1 R4 LDG.E 1 R2 4 2 {8 * step:#x}" for step in range(1500)]
     (tmp_path / "kernel-1.traceg").write_text(grouped([*lines, EXIT], 1, 1024))
     write_trace_file([load(tmp_path / "kernel-1.traceg")], tmp_path / "long", lambda *_: None)
-    assert [step[4] for step in warp_steps(load(tmp_path / "long"))[0, 31][:-1]] == [[8 * i] for i in range(1500)]
+    assert [step[4] for step in warp_steps(load(tmp_path / "long"))[0, 31][:-1]] == [
+        [8 * i] for i in range(1500)
+    ]
 
 
 def test_a_block_is_read_without_unpacking_the_others(original, path):

@@ -16,7 +16,15 @@ _UNNAMED_FILE = "source"  # a trace has line numbers, but no file names
 _REGISTER = re.compile(r"R\d{1,3}")
 _MNEMONIC = re.compile(r"[A-Z][\w.]*")
 # The tracer calls a register a destination only if it is the first operand. In these a predicate is first.
-_LEADING_OPERAND = {"ATOM": "PT", "ATOMG": "PT", "LOP3": "P0", "MATCH": "PT", "SHFL": "PT", "FCHK": "P0", "R2P": "PR"}
+_LEADING_OPERAND = {
+    "ATOM": "PT",
+    "ATOMG": "PT",
+    "LOP3": "P0",
+    "MATCH": "PT",
+    "SHFL": "PT",
+    "FCHK": "P0",
+    "R2P": "PR",
+}
 
 
 def rebuild(fields: str, immediate: int | None, pc: int, source_line: int) -> Instruction:

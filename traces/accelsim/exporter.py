@@ -58,7 +58,9 @@ def export_traces(
         for number, trace in enumerate(traces, 1):
             with replacing(folder / f"kernel-{number}.traceg") as scratch, scratch.open("wb") as file:
                 places = {"sm": trace.kernel.sm or sm, "shared": SHARED_WINDOW, "local": LOCAL_WINDOW}
-                file.write(_HEADER.format(kernel=trace.kernel, shape=trace.shape, number=number, **places).encode())
+                file.write(
+                    _HEADER.format(kernel=trace.kernel, shape=trace.shape, number=number, **places).encode()
+                )
                 totals.append(_KernelWriter(trace, file).write(progress))
         listing.write_bytes(b"".join(b"kernel-%d.traceg\n" % (index + 1) for index in range(len(totals))))
     return totals
@@ -71,7 +73,9 @@ class _KernelWriter:
         self._templates = [_template(each) for each in code]
         self._rows = np.array([address_rows(each) for each in code])
         self._windows = np.array([_WINDOWS.get(classify(each).space, 0) for each in code])
-        self._widths = [access_bytes(each) if classify(each).space in ADDRESSED_SPACES else 0 for each in code]
+        self._widths = [
+            access_bytes(each) if classify(each).space in ADDRESSED_SPACES else 0 for each in code
+        ]
 
     def write(self, progress: Callable[[str, float], None]) -> int:
         total, blocks = 0, self._trace.shape.blocks

@@ -45,7 +45,9 @@ def _listed_files(path: Path) -> list[Path]:
         # Traces are often compressed or unpacked after the list was written.
         names = (line, f"{line}.xz", f"{line}.gz", line.removesuffix(".xz"))
         if not (found := [path.parent / name for name in names if os.path.isfile(path.parent / name)]):  # noqa: PTH113
-            raise InputError(f"{path}:{number}: the kernel file {line[:200]!r} is missing; restore it or drop the line")
+            raise InputError(
+                f"{path}:{number}: the kernel file {line[:200]!r} is missing; restore it or drop the line"
+            )
         files.append(found[0])
     if not files:
         raise InputError(f"{path}: lists no kernel file; trace a program that launches a kernel")
@@ -62,11 +64,14 @@ def open_kernel_file(path: Path) -> Iterator[BufferedIOBase]:
     try:
         with path.open("rb") as file:
             start = file.peek(len(_XZ_MAGIC))
-            if start.startswith(_XZ_MAGIC):
-                yield lzma.LZMAFile(file)
+            if start.startswith((_XZ_MAGIC, _GZIP_MAGIC)):
+                with lzma.open(file) if start.startswith(_XZ_MAGIC) else gzip.open(file) as text:
+                    yield text
             else:
-                yield gzip.GzipFile(fileobj=file) if start.startswith(_GZIP_MAGIC) else file
+                yield file
     except (EOFError, lzma.LZMAError, zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(f"{path}: the compressed data is cut short or damaged ({error}); copy it again") from None
+        raise InputError(
+            f"{path}: the compressed data is cut short or damaged ({error}); copy it again"
+        ) from None
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}; check the path") from None

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-
 from pathlib import Path
 
 import numpy as np
@@ -89,7 +88,9 @@ class _Importer:
             except InputError as error:
                 raise InputError(f"{self._path}:{line.number}: {error}") from None
             self._index_of_key[int(line.key)] = len(self._code) - 1
-        if fresh := [(classify(new).space, address_rows(new), access_bytes(new)) for new in self._code[known:]]:
+        if fresh := [
+            (classify(new).space, address_rows(new), access_bytes(new)) for new in self._code[known:]
+        ]:
             self._memory = np.concatenate([self._memory, np.array(fresh, _MEMORY)])
         indices: Array = np.array([self._index_of_key[key] for key in keys.tolist()])[inverse]
         return indices
@@ -161,7 +162,10 @@ class _Importer:
         for start in range(1, spool.link_count, STEPS_PER_MAPPING // 4):
             links = spool.links.items[start : min(start + STEPS_PER_MAPPING // 4, spool.link_count)]
             # A link points forward, at a step that still has its old number.
-            here, after = new_index[links["instruction"]], new_index[spool.links.items["instruction"][links["next"]]]
+            here, after = (
+                new_index[links["instruction"]],
+                new_index[spool.links.items["instruction"][links["next"]]],
+            )
             edges.update(np.unique((here * count + after)[links["next"] > 0]).tolist())
             links["instruction"] = here
             spool.touched(len(links))

@@ -40,7 +40,9 @@ class Batch:
         """Give a line's registers and opcode, and its immediate if it has one that fits a machine word."""
         immediate = self.text[line.immediate_start : self.text.index(b"\n", line.immediate_start)].strip()
         fits = immediate.removeprefix(b"-").isdigit() and len(immediate) <= 20
-        return self.text[line.code_start : line.code_end].decode(errors="replace"), int(immediate) if fits else None
+        return self.text[line.code_start : line.code_end].decode(errors="replace"), int(
+            immediate
+        ) if fits else None
 
 
 def read_batches(stream: BufferedIOBase, header: Header, path: Path) -> Iterator[Batch]:
@@ -80,7 +82,9 @@ def _whole_lines(stream: BufferedIOBase, first_line: bytes, path: Path) -> Itera
     while text:
         rest = stream.readline(MAX_LINE_BYTES)
         if len(rest) == MAX_LINE_BYTES:
-            raise InputError(f"{path}: a line is over {MAX_LINE_BYTES:,} bytes, so this is no trace; check the path")
+            raise InputError(
+                f"{path}: a line is over {MAX_LINE_BYTES:,} bytes, so this is no trace; check the path"
+            )
         text += rest
         yield text if text.endswith(b"\n") else text + b"\n"
         text = stream.read(TEXT_BYTES)
@@ -89,7 +93,6 @@ def _whole_lines(stream: BufferedIOBase, first_line: bytes, path: Path) -> Itera
 def _fault(scanner: Record, text: bytes, path: Path, at_end: bool) -> InputError:
     line = text[text.rfind(b"\n", 0, scanner.at) + 1 : text.index(b"\n", scanner.at)]
     shown = line.strip()[:100].decode(errors="replace")
-    verdict = "the trace is cut short" if at_end else "the trace is damaged"
-    return InputError(
-        f"{path}:{scanner.line}: {_CAUSES[Fault(scanner.fault)]} in {shown!r}, so {verdict}; copy or trace it again"
-    )
+    verdict = "cut short" if at_end else "damaged"
+    cause = f"{_CAUSES[Fault(scanner.fault)]} in {shown!r}, so the trace is {verdict}"
+    return InputError(f"{path}:{scanner.line}: {cause}; copy or trace it again")

@@ -28,7 +28,9 @@ SCANNER = record(
     ("grid", np.int64, (3,)),
     *((name, np.int64) for name in ("warps_per_block", "grouped", "prefixed", "line_numbers", "immediates")),
     *((name, np.int64) for name in ("at", "line", "fault", "key", "lines", "rows")),
-    *((name, np.int64) for name in ("block", "warp", "lines_due", "warps_begun")),  # block and warp: -1 outside one
+    *(
+        (name, np.int64) for name in ("block", "warp", "lines_due", "warps_begun")
+    ),  # block and warp: -1 outside one
 )
 LINE = record(
     *((name, np.int64) for name in ("block", "warp", "mask", "number", "pc", "source_line", "has_row")),
@@ -217,6 +219,8 @@ def _addresses(scanner: Record, text: Array, mask: int, lanes: Array) -> None:
             if mode == LISTED:
                 address = _number(scanner, text, 16)
             elif not first:
-                address = (address + (stride if mode == STRIDED else _number(scanner, text, 10))) & MAX_ADDRESS
+                address = (
+                    address + (stride if mode == STRIDED else _number(scanner, text, 10))
+                ) & MAX_ADDRESS
             first = False
         lanes[lane] = address
