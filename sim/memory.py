@@ -85,7 +85,7 @@ def _serve_at_home(
 def _enter_slice(
     machine: Record, ways: Array, request: Record, partition: int, sectors: int
 ) -> tuple[int, int, int, int]:
-    """Queue at the line's slice and find it a way. Give the way, the slice, and the ticks of start and end."""
+    """Queue at the line's slice and find it a way. Give the way, the slice, and the start and end ticks."""
     hardware, memory = machine.hardware, machine.memory
     cache = memory.l2[partition]
     cache_set = spread(request.line, cache.sets)

@@ -55,7 +55,7 @@ def step_scheduler(machine: Record, sm: Record, pool: Array, scheduler: Record, 
                     if priority > best:
                         chosen, best = slot, priority
                 else:
-                    busy = reason == MATH_PIPE_THROTTLE or reason == DISPATCH_STALL
+                    busy = reason in (MATH_PIPE_THROTTLE, DISPATCH_STALL)
                     warp.signature |= PIPE_BUSY if busy else QUEUE_FULL
                     next_cycle = min(next_cycle, until)
         if sm.wake[slot] > now:

@@ -27,7 +27,7 @@ _ALL, _TIMED, _TOUCHED = range(3)
 
 @dataclass(frozen=True)
 class Reuse:
-    """Sectors that each instruction is the first to touch, for each block: [wave, all or timed, instruction]."""
+    """Sectors per block that each instruction is the first to touch: [wave, all or timed, instruction]."""
 
     new_sectors: Array
     wave_bytes: float  # distinct, in one wave of whole blocks

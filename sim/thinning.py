@@ -12,7 +12,7 @@ from cyclestack.traces.trace import ARRIVED, SEGMENT, Chunk, Trace
 
 @dataclass(frozen=True)
 class Thinning:
-    """Of every `period_slices` slices of a block, keep the first few. With no period, the block ends there."""
+    """Keep the first few of every `period_slices` slices. With no period, the block ends after them."""
 
     kept_slices: int
     period_slices: int | None

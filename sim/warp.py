@@ -161,5 +161,5 @@ def _charge_dependence(machine: Record, sm: Record, warp: Record, scoreboard: in
         defer_wait(sm.schedulers[warp.scheduler], warp, DRAINED, now)
     else:
         action = machine.code[warp.previous.instruction].action
-        steers = action == JUMP or action == RECONVERGE or action == EXIT or warp.fetch_end >= now
+        steers = JUMP <= action <= EXIT or warp.fetch_end >= now
         charge_wait(machine, sm, warp, warp.previous, FLUSHED if steers else STALLED, now)

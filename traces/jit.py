@@ -35,7 +35,7 @@ def record(*fields: tuple[Any, ...]) -> np.dtype[Any]:
 
 def compiled(function: Function) -> Function:
     """Compile a function that only compiled code calls."""
-    dispatcher = numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    dispatcher: Any = numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
     if not numba.config.DISABLE_JIT:
         # Numba would compile it again for each constant that a caller passes.
         resolve = dispatcher.get_call_template
@@ -45,7 +45,7 @@ def compiled(function: Function) -> Function:
 
 def entry_point(function: Function) -> Function:
     """Compile a function that Python calls, and keep it on disk together with its callees."""
-    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher: Any = numba.njit(**_OPTIONS)(function)
     if not numba.config.DISABLE_JIT:
         dispatcher._cache = _SourceKeyedCache(function)
     return cast(Function, dispatcher)

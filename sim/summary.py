@@ -1,0 +1,56 @@
+"""The profile of one timed launch."""
+
+from math import ceil
+
+import numpy as np
+
+from cyclestack.isa.opcodes import classify
+from cyclestack.models.gpu import Gpu
+from cyclestack.sim.census import Census, as_table
+from cyclestack.sim.extrapolation import extrapolate
+from cyclestack.sim.metrics import derive_metrics
+from cyclestack.sim.plan import Plan
+from cyclestack.sim.profile import Coverage, KernelProfile
+from cyclestack.sim.simulation import Timing
+from cyclestack.sim.tables import event_table, instruction_table, stack_table, warp_state_table
+from cyclestack.traces.trace import Trace
+
+_NOTABLY_UNTIMED = 0.02
+
+
+def summarise(trace: Trace, gpu: Gpu, census: Census, plan: Plan, timing: Timing) -> KernelProfile:
+    blocks, code = trace.shape.blocks, trace.kernel.instructions
+    extrapolated = len(plan.blocks) < blocks or plan.thinning is not None
+    whole, counts, notes = timing.final, as_table(timing.counts), list(trace.notes)
+    if extrapolated:
+        counts = np.round(census.per_block * blocks).astype(np.int64)
+        pipes = np.array([classify(instruction).pipe for instruction in code])
+        whole = extrapolate(timing, plan, counts[:, 0], pipes, blocks)
+        untimed = counts[timing.final.issues == 0, 0].sum() / counts[:, 0].sum()
+        if untimed > _NOTABLY_UNTIMED:
+            notes.append(f"{untimed:.0%} of the warp instructions were never timed, and have the mean cost")
+    pcs = np.array([instruction.pc for instruction in code], np.int64)
+    stacks = stack_table(pcs, whole, gpu.sm_count * gpu.sm.schedulers)
+    busy_cycles = float(stacks["cycles"].sum())
+    running_cycles = ceil(max(whole.cycles, round(busy_cycles, 6)))
+    cycles = running_cycles + gpu.launch.overhead_cycles
+    return KernelProfile(
+        name=trace.kernel.name,
+        shape=trace.shape,
+        cycles=cycles,
+        outside={"launch": float(gpu.launch.overhead_cycles), "idle": max(running_cycles - busy_cycles, 0.0)},
+        metrics=derive_metrics(whole.events.sum(axis=0), cycles, gpu),
+        coverage=Coverage(
+            timed_sms=plan.portion.sms,
+            timed_blocks=len(plan.blocks),
+            timed_cycles=int(timing.final.cycles),
+            timed_warp_instructions=int(timing.final.issues.sum()),
+            counted_blocks=census.blocks if extrapolated else blocks,
+            extrapolated=extrapolated,
+        ),
+        instructions=instruction_table(trace.kernel, counts),
+        stacks=stacks,
+        warp_states=warp_state_table(pcs, whole),
+        events=event_table(pcs, whole),
+        notes=tuple(notes),
+    )
