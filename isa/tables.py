@@ -1,10 +1,9 @@
 """Delimited text as profilers and spreadsheets save it: rows, numbers in the user's locale, and units."""
 
 import csv
-import io
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from cyclestack.errors import InputError
@@ -42,7 +41,7 @@ def split_rows(text: str, origin: str, is_header: Callable[[Sequence[str]], bool
 def _rows(text: str, origin: str, delimiter: str) -> list[Row]:
     # A line at a time, so that a stray quote in the profiled program's output cannot swallow the table.
     rows = []
-    for number, line in enumerate(io.StringIO(text), 1):
+    for number, line in _lines(text, delimiter):
         try:
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
         except csv.Error as error:
@@ -50,6 +49,14 @@ def _rows(text: str, origin: str, delimiter: str) -> list[Row]:
         if any(stripped := tuple(cell.strip() for cell in cells)):
             rows.append(Row(number, stripped))
     return rows
+
+
+def _lines(text: str, delimiter: str) -> Iterator[tuple[int, str]]:
+    """Nsight Compute leaves the line end of a CRLF source file inside its cell; put that row together."""
+    number = 1
+    for line in re.split(rf'\n(?!"{delimiter}")', text):
+        yield number, line.replace("\n", "")
+        number += 1 + line.count("\n")
 
 
 def fit_to_header(row: Row, header: Sequence[str], origin: str) -> Row:

@@ -18,6 +18,9 @@ from cyclestack.errors import InputError
 COMMANDS = {
     "run": "Simulate a kernel and show what each instruction costs, and why.",
     "show": "Show a saved result again.",
+    "compare": "Set a simulated result beside measurements from a real GPU.",
+    "blame": "Turn a real GPU's stall samples into cycle stacks, with no simulation.",
+    "measure": "Run a kernel, or our microbenchmarks, on this machine's GPU and save the measurement.",
     "inspect": "List the kernels of a file, without simulating.",
     "trace": "Write every instruction that the launches execute, for us or for Accel-Sim.",
     "gpus": "List the GPU presets, or one GPU's fields with their origins.",

@@ -30,6 +30,13 @@ Signals = Annotated[
     str | None, typer.Option("--signals", metavar="REGEX", help="Only the VCD signals whose name matches.")
 ]
 Result = Annotated[Path, typer.Argument(metavar="RESULT", help="A file saved by `run -o`.")]
+Measurements = Annotated[
+    list[Path],
+    typer.Argument(
+        metavar="MEASUREMENT...",
+        help="Nsight Compute reports or CSV pages, CUPTI or nvprof output, files from `measure`, or folders.",
+    ),
+]
 Launch = Annotated[
     Path | None,
     typer.Option(

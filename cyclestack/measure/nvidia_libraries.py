@@ -4,11 +4,11 @@ import ctypes
 import json
 import subprocess
 import sys
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from cyclestack.errors import InputError, MissingToolError
+from cyclestack.isa.toolkit import wheel_files
 
 INSTALL_HINT = "run: pip install 'cyclestack[measure]'"
 _READ_LIMIT_SECONDS = 600
@@ -16,13 +16,8 @@ _READ_LIMIT_SECONDS = 600
 
 def cupti_library_path(file_name: str) -> Path:
     """Find a library of the nvidia-cuda-cupti wheel, by the start of its file name."""
-    try:
-        files = metadata.files("nvidia-cuda-cupti") or []
-    except metadata.PackageNotFoundError:
-        files = []
-    for file in files:
-        if file.name.startswith(file_name):
-            return Path(str(file.locate()))
+    if found := wheel_files(f"lib/{file_name}*"):
+        return found[0]
     raise MissingToolError(f"{file_name}: needs the nvidia-cuda-cupti package on Linux; {INSTALL_HINT}")
 
 

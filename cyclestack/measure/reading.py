@@ -12,6 +12,7 @@ from pathlib import Path
 
 from cyclestack.errors import InputError
 from cyclestack.isa.files import read_text
+from cyclestack.isa.names import kernel_filter, no_kernel_error
 from cyclestack.measure.measurement import Measurement
 from cyclestack.measure.readers.cupti import is_sampling_dump, parse_activity_log, read_sampling_dump
 from cyclestack.measure.readers.ncu_pages import parse_ncu_pages
@@ -21,6 +22,7 @@ from cyclestack.measure.readers.nvprof import parse_nvprof
 from cyclestack.measure.storage import parse_saved
 
 PathLike = str | os.PathLike[str]
+MeasurementSource = Measurement | PathLike
 
 _TEXT_READERS = (parse_saved, parse_ncu_pages, parse_nvprof, parse_activity_log, parse_power_log)
 _SUFFIXES_IN_FOLDERS = (".csv", ".ncu-rep", ".ncu-repz", ".json", ".dat", ".txt", ".log")
@@ -45,6 +47,21 @@ def read_measurements(paths: PathLike | Iterable[PathLike]) -> tuple[Measurement
                 "a CUPTI dump or activity log, an nvidia-smi log, or a file saved by `cyclestack measure`"
             )
     return tuple(joiner.found)
+
+
+def gather_measurements(
+    sources: MeasurementSource | Iterable[MeasurementSource], kernel: str | None = None
+) -> tuple[Measurement, ...]:
+    """Take what a command was given, read or not, and keep the kernels that match the regex `kernel`."""
+    listed = [sources] if isinstance(sources, Measurement | str | os.PathLike) else list(sources)
+    found = [each for each in listed if isinstance(each, Measurement)]
+    found += read_measurements(each for each in listed if not isinstance(each, Measurement))
+    if not found:
+        raise InputError("measurements: none given; name a profile")
+    wanted = kernel_filter(kernel)
+    if not (kept := tuple(each for each in found if wanted(each.signature))):
+        raise no_kernel_error(found[0].origin, kernel, (each.signature for each in found if each.name))
+    return kept
 
 
 def _head(path: Path) -> bytes:

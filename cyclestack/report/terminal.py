@@ -17,13 +17,13 @@ from cyclestack.sim.profile import KernelProfile, Profile
 
 _TITLES = {"instruction": "Costliest instructions", "line": "By source line", "ptx": "By PTX instruction"}
 _ROLL_UP_ROWS = 5
-_BAR_CELLS = 20
+BAR_CELLS = 20
 _WIDEST_CELLS = 100
 _LEGEND_SHARE = 0.0005  # a smaller one would print as 0.0%
 
 
 @dataclass(frozen=True)
-class _Bar:
+class Bar:
     """A stack by cause, scaled so that `full_cycles` fill the width."""
 
     stack: Mapping[str, float]
@@ -39,7 +39,7 @@ class _Bar:
 
 
 @dataclass(frozen=True)
-class _Legend:
+class Legend:
     stack: Mapping[str, float]
     cycles: int
 
@@ -80,12 +80,12 @@ def _launch_list(profile: Profile) -> Iterator[RenderableType]:
     yield Text(f"{len(profile.kernels)} launches on {profile.gpu.name}: {_time(total, profile.gpu)}", "bold")
     table = _table("launch", "kernel")
     for number, kernel in enumerate(profile.kernels, 1):
-        bar = _Bar(_whole_stack(kernel), longest)
+        bar = Bar(_whole_stack(kernel), longest)
         table.add_row(
             f"{kernel.cycles / total:.1%}", f"{kernel.cycles:,}", bar, str(number), Text(kernel.name)
         )
     yield table
-    yield _Legend(_whole_stack(*profile.kernels), total)
+    yield Legend(_whole_stack(*profile.kernels), total)
 
 
 def _kernel_view(
@@ -96,8 +96,8 @@ def _kernel_view(
     if ranked and ranked[0]["stack"]:
         yield Text(_verdict(ranked[0], kernel.cycles))
     yield Text()
-    yield _Bar(_whole_stack(kernel), kernel.cycles)
-    yield _Legend(_whole_stack(kernel), kernel.cycles)
+    yield Bar(_whole_stack(kernel), kernel.cycles)
+    yield Legend(_whole_stack(kernel), kernel.cycles)
     for level in [by] if by else LEVELS:
         if has_level(kernel, level):
             count = top if by else min(top, _ROLL_UP_ROWS)
@@ -115,7 +115,7 @@ def _time(cycles: int, gpu: Gpu) -> str:
 
 
 def _verdict(row: Mapping[str, Any], cycles: int) -> str:
-    place = _place(row) or f"pc {row['pc']:#06x}"
+    place = source_place(row) or f"pc {row['pc']:#06x}"
     share, component = row["cycles"] / cycles, next(iter(row["stack"]))
     return f"Costliest: {row['text']} at {place} takes {share:.0%} of the cycles, led by {component}."
 
@@ -133,7 +133,7 @@ def _table(key: str, code: str) -> Table:
     return Table(
         Column("share", justify="right", no_wrap=True),
         Column("cycles", justify="right", no_wrap=True),
-        Column("stack", width=_BAR_CELLS, no_wrap=True),
+        Column("stack", width=BAR_CELLS, no_wrap=True),
         Column(key, no_wrap=True),
         Column(code, overflow="fold", ratio=1),
         box=None,
@@ -145,7 +145,7 @@ def _table(key: str, code: str) -> Table:
 def _cost_table(rows: Sequence[Mapping[str, Any]], level: Level, cycles: int) -> Table:
     table = _table("pc" if level == "instruction" else "line", "code, and its largest component")
     for row in (row for row in rows if row["stack"]):
-        source = f"{_place(row)}  {(row['source'] or '').strip()}".strip()
+        source = f"{source_place(row)}  {(row['source'] or '').strip()}".strip()
         if level == "line":
             key, lines = str(row["line"]), [Text(source)]
         elif level == "ptx":
@@ -156,12 +156,12 @@ def _cost_table(rows: Sequence[Mapping[str, Any]], level: Level, cycles: int) ->
         lines[0].append(f"  {component} {largest / row['cycles']:.0%}", "italic dim")
         if source and level != "line":
             lines.append(Text(source, "dim"))
-        bar = _Bar(row["stack"], rows[0]["cycles"])
+        bar = Bar(row["stack"], rows[0]["cycles"])
         table.add_row(f"{row['cycles'] / cycles:.1%}", f"{row['cycles']:,.0f}", bar, key, Group(*lines))
     return table
 
 
-def _place(row: Mapping[str, Any]) -> str:
+def source_place(row: Mapping[str, Any]) -> str:
     # Windows' rules split at either slash, and the code may have been built anywhere.
     return f"{PureWindowsPath(row['file'] or '').name}:{int(row['line'])}" if row["line"] else ""
 

@@ -1,0 +1,99 @@
+"""`cyclestack.measure`."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+
+from cyclestack.api.workload import PathLike, input_path
+from cyclestack.errors import CyclestackWarning, InputError
+from cyclestack.examples import example_names, example_source
+from cyclestack.isa.compiler import assemble_ptx, compile_cuda
+from cyclestack.isa.elf import is_cubin
+from cyclestack.isa.files import read_bytes, read_text, replacing
+from cyclestack.measure.hardware.collecting import Progress, collect, open_device
+from cyclestack.measure.hardware.driver import Device
+from cyclestack.measure.hardware.jobs import Job, prepare_job
+from cyclestack.measure.measurement import Measurement
+from cyclestack.measure.storage import save_measurements
+from cyclestack.measure.suite.benchmarks import suite_for
+
+SUITE_LIMIT_SECONDS = 450
+SUITE_FILE = "suite.json"
+
+
+def measure(
+    input: PathLike | None = None,
+    *,
+    launch: PathLike | None = None,
+    output: PathLike | None = None,
+    suite: bool = False,
+    device: int = 0,
+    power_seconds: float = 2.0,
+    include_dirs: Sequence[PathLike] = (),
+    defines: Sequence[str] = (),
+    progress: Progress | None = None,
+) -> tuple[Measurement, ...]:
+    """Run the launches of `input` on a GPU, and save their measurements in the file `output` if it is given.
+
+    With `suite`, run the microbenchmarks and the examples instead; `output` is then a folder, and gets their
+    launch files too. What the machine cannot measure is left out, with a warning.
+    """
+    if suite and (input is not None or launch is not None or include_dirs or defines):
+        raise InputError("--suite: runs our own kernels; drop INPUT, --launch, -I and -D")
+    if not 0 < power_seconds <= 3600:
+        raise InputError(f"--power-seconds {power_seconds}: not a usable length; give up to an hour, above 0")
+    saved: Path | None
+    if suite:
+        if output is None:
+            raise InputError("--suite: needs a place for its launch files; pass -o FOLDER")
+        gpu = open_device(device)
+        jobs, saved = list(_suite_jobs(gpu, Path(output))), Path(output) / SUITE_FILE
+    else:
+        source, launch_file = _files(input, launch)
+        gpu = open_device(device)
+        jobs = [prepare_job(_image(source, gpu.sm_version, include_dirs, defines), source, launch_file)]
+        saved = None if output is None else Path(output)
+    limit_seconds = SUITE_LIMIT_SECONDS if suite else None
+    found = collect(gpu, jobs, power_seconds, limit_seconds, progress or (lambda activity, done: None))
+    if saved:
+        save_measurements(found, saved)
+    for note in dict.fromkeys(note for each in found for note in each.notes):
+        warnings.warn(note, CyclestackWarning, stacklevel=2)
+    return tuple(found)
+
+
+def _files(input: PathLike | None, launch: PathLike | None) -> tuple[Path, Path]:
+    if input is None:
+        raise InputError("measure: nothing to run; give INPUT, or --suite")
+    source = input_path(input)
+    if source.suffix not in (".cu", ".ptx") and not is_cubin(read_bytes(source)[:64]):
+        raise InputError(f"{source}: a GPU cannot load this; give CUDA source, PTX or a cubin")
+    if launch is None and not source.with_suffix(".toml").is_file():
+        raise InputError(
+            f"{source}: code needs a launch; pass --launch FILE, which `cyclestack init` can draft"
+        )
+    return source, source.with_suffix(".toml") if launch is None else Path(launch)
+
+
+def _image(
+    source: Path, sm: int, include_dirs: Sequence[PathLike] = (), defines: Sequence[str] = ()
+) -> bytes:
+    if source.suffix == ".cu":
+        return compile_cuda(source, sm, [Path(folder) for folder in include_dirs], defines)
+    return assemble_ptx(read_text(source), sm, str(source)) if source.suffix == ".ptx" else read_bytes(source)
+
+
+def _suite_jobs(gpu: Device, folder: Path) -> Iterator[Job]:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be made a folder: {error.strerror}; choose another") from None
+    image = cache(lambda source: _image(source, gpu.sm_version))
+    for benchmark in suite_for(gpu.attributes["multiprocessor_count"], gpu.attributes["l2_cache_size"]):
+        launch_file = benchmark.write_launch(folder / f"{benchmark.name}.toml")
+        yield prepare_job(image(benchmark.source), benchmark.source, launch_file)
+    for source in map(example_source, example_names()):
+        with replacing(launch_file := folder / f"example-{source.stem}.toml") as scratch:
+            scratch.write_bytes(read_bytes(source.with_suffix(".toml")))
+        yield prepare_job(image(source), source, launch_file)

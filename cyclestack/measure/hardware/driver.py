@@ -1,0 +1,107 @@
+"""The CUDA driver API, through cuda-bindings."""
+
+import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+from uuid import UUID
+
+from cyclestack.errors import InputError, KernelFaultError, MissingToolError
+from cyclestack.traces.jit import Array
+
+# Nsight Compute names a device attribute after the driver's constant, with few exceptions.
+_ATTRIBUTES = (
+    "clock_rate",
+    "compute_capability_major",
+    "compute_capability_minor",
+    "ecc_enabled",
+    "global_memory_bus_width",
+    "l2_cache_size",
+    "max_blocks_per_multiprocessor",
+    "max_registers_per_multiprocessor",
+    "max_shared_memory_per_multiprocessor",
+    "max_threads_per_multiprocessor",
+    "memory_clock_rate",
+    "multiprocessor_count",
+    "reserved_shared_memory_per_block",
+)
+_FAULTS = range(700, 720)  # illegal address, misaligned access, trap, timeout and the like
+
+
+class Device:
+    """One GPU. Memory and modules belong to a `context` and go with it."""
+
+    def __init__(self, index: int = 0) -> None:
+        try:
+            from cuda.bindings import driver
+
+            (status,) = driver.cuInit(0)
+        except ImportError:
+            raise MissingToolError(
+                "no CUDA bindings; run: pip install cuda-bindings (Linux, Windows)"
+            ) from None
+        except (RuntimeError, OSError):
+            raise MissingToolError("no NVIDIA driver was found") from None
+        if status:
+            raise MissingToolError(f"the NVIDIA driver offers no GPU ({status.name})")
+        self.api: Any = driver
+        if not 0 <= index < (count := self.call("cuDeviceGetCount")):
+            raise InputError(f"--device {index}: the driver lists {count} GPUs; count them from 0")
+        self.index = index
+        self._handle = self.call("cuDeviceGet", index)
+        self.name: str = self.call("cuDeviceGetName", 256, self._handle).partition(b"\0")[0].decode()
+        self.uuid = f"GPU-{UUID(bytes=self.call('cuDeviceGetUuid', self._handle).bytes)}"
+        self.attributes = {name: self._attribute(name) for name in _ATTRIBUTES}
+        self.attributes["max_warps_per_multiprocessor"] = (
+            self.attributes["max_threads_per_multiprocessor"] // 32
+        )
+
+    @property
+    def sm_version(self) -> int:
+        return 10 * self.attributes["compute_capability_major"] + self.attributes["compute_capability_minor"]
+
+    def call(self, function: str, *arguments: object) -> Any:
+        status, *results = getattr(self.api, function)(*arguments)
+        if status in _FAULTS:
+            raise KernelFaultError(
+                f"the kernel failed on the GPU ({status.name}); `cyclestack run` names the instruction"
+            )
+        if status:
+            raise InputError(
+                f"{function} failed ({status.name}); check that the launch fits this GPU and driver"
+            )
+        return results[0] if results else None
+
+    def _attribute(self, name: str) -> int:
+        constant = getattr(self.api.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name.upper()}")
+        return int(self.call("cuDeviceGetAttribute", constant, self._handle))
+
+    @contextmanager
+    def context(self) -> Iterator[None]:
+        """A context of our own, so that a fault spoils none that the calling program uses."""
+        context = self.call("cuCtxCreate", None, 0, self._handle)
+        try:
+            yield
+        finally:
+            with suppress(InputError):
+                self.call("cuCtxDestroy", context)
+
+    def allocate(self, size_bytes: int) -> int:
+        return int(self.call("cuMemAlloc", max(size_bytes, 1)))
+
+    def upload(self, address: int, content: Array) -> None:
+        self.call("cuMemcpyHtoD", address, content.ctypes.data, content.nbytes)
+
+    def clear(self, address: int, size_bytes: int) -> None:
+        self.call("cuMemsetD8", address, 0, size_bytes)
+
+    def synchronize(self) -> None:
+        self.call("cuCtxSynchronize")
+
+    def start(
+        self, function: Any, shape: tuple[int, ...], dynamic_shared_bytes: int, parameters: list[bytes]
+    ) -> None:
+        """Queue a launch. `shape` is the grid, then the block."""
+        buffers = [ctypes.create_string_buffer(parameter) for parameter in parameters]
+        pointers = (ctypes.c_void_p * len(buffers))(*map(ctypes.addressof, buffers))
+        self.call("cuLaunchKernel", function, *shape, dynamic_shared_bytes, 0, ctypes.addressof(pointers), 0)

@@ -1,0 +1,106 @@
+"""The launches of one launch file on a GPU, with the contents that the emulator gives their buffers."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cyclestack.errors import InputError
+from cyclestack.isa.elf import Cubin, read_cubin
+from cyclestack.isa.modules import program_from_cubins
+from cyclestack.isa.program import Kernel
+from cyclestack.measure.hardware.driver import Device
+from cyclestack.traces.emulator.arguments import lay_out_arguments
+from cyclestack.traces.emulator.buffers import allocate, contents_bytes
+from cyclestack.traces.emulator.launching import find_kernel
+from cyclestack.traces.launch import Constants, Launch, read_launches
+
+_DEFAULT_SHARED_LIMIT_BYTES = 48 << 10
+
+
+@dataclass(frozen=True)
+class Job:
+    cubin: Cubin
+    launch_file: Path
+    launches: tuple[Launch, ...]
+    kernels: tuple[Kernel, ...]  # one for each launch
+
+
+def prepare_job(image: bytes, source: Path, launch_file: Path) -> Job:
+    launches = read_launches(launch_file)
+    names = [launch.kernel for launch in launches if launch.kernel]
+    pattern = (
+        "|".join(re.escape(name.split("::")[-1]) for name in names) if len(names) == len(launches) else None
+    )
+    program = program_from_cubins([image], source, pattern)
+    kernels = tuple(find_kernel(program, launch) for launch in launches)
+    return Job(read_cubin(image, str(source)), launch_file, launches, kernels)
+
+
+class LoadedJob:
+    """Lives within one `Device.context`."""
+
+    def __init__(self, device: Device, job: Job) -> None:
+        self._device, self._job = device, job
+        self._module = device.call("cuModuleLoadData", job.cubin.image)
+        self._space, pointers = allocate(job.launches, ())
+        self._addresses = {
+            each.address: device.allocate(each.contents.size_bytes) for each in self._space.buffers
+        }
+        self._functions = list(map(self._function, job.kernels, job.launches))
+        self._parameters = list(map(self._parameter_bytes, job.kernels, job.launches, pointers))
+
+    def _function(self, kernel: Kernel, launch: Launch) -> Any:
+        function = self._device.call("cuModuleGetFunction", self._module, kernel.symbol.encode())
+        if launch.dynamic_shared_bytes + (kernel.static_shared_bytes or 0) > _DEFAULT_SHARED_LIMIT_BYTES:
+            limit = self._device.api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            self._device.call("cuFuncSetAttribute", function, limit, launch.dynamic_shared_bytes)
+        return function
+
+    def _parameter_bytes(self, kernel: Kernel, launch: Launch, emulated: dict[int, int]) -> list[bytes]:
+        pointers = {position: self._addresses[address] for position, address in emulated.items()}
+        laid_out = lay_out_arguments(kernel, launch, pointers)
+        return [
+            laid_out[each.offset : each.offset + each.size_bytes].ljust(each.size_bytes, b"\0")
+            for each in kernel.parameters or ()
+        ]
+
+    def fill_buffers(self) -> None:
+        for index, buffer in enumerate(self._space.buffers):
+            address, contents = self._addresses[buffer.address], buffer.contents
+            if contents.given("values", "array") or contents.fill not in (None, "zeros"):
+                self._device.upload(address, self._space.read(index))
+            else:
+                self._device.clear(address, contents.size_bytes)
+
+    def start(self, index: int, times: int = 1) -> None:
+        """Queue one of the launches."""
+        launch = self._job.launches[index]
+        for constants in launch.constants:
+            self._write_constants(constants, launch)
+        shape = (*launch.grid, *launch.block)
+        for _ in range(times):
+            self._device.start(
+                self._functions[index], shape, launch.dynamic_shared_bytes, self._parameters[index]
+            )
+
+    def _write_constants(self, constants: Constants, launch: Launch) -> None:
+        """The driver reaches a constant bank only through the `__constant__` variables in it."""
+        content = np.frombuffer(contents_bytes(constants), np.uint8)
+        section = f".nv.constant{constants.bank}"
+        written = False
+        for symbol in self._job.cubin.symbols:
+            start = max(symbol.value, constants.offset)
+            end = min(symbol.value + symbol.size_bytes, constants.offset + len(content))
+            if symbol.is_data and symbol.section == section and start < end:
+                address = int(self._device.call("cuModuleGetGlobal", self._module, symbol.name.encode()))
+                part = content[start - constants.offset : end - constants.offset]
+                self._device.upload(address + start - symbol.value, part)
+                written = True
+        if not written:
+            raise InputError(
+                f"{launch.origin}: no __constant__ variable lies at offset {constants.offset} of bank "
+                f"{constants.bank}; remove the entry, since the code holds its own literals"
+            )

@@ -1,0 +1,148 @@
+"""`measure` through the real Python bindings, against stand-ins for NVIDIA's libraries and for ncu."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from ctypes.util import find_library
+
+import pytest
+from command_line import refusal_of
+from profiles import raw_page, source_page, written
+from shared_data import REPOSITORY
+
+from cyclestack import read_measurements
+from cyclestack.examples import example_names
+from cyclestack.measure.suite.benchmarks import suite_for
+
+KERNEL = """__constant__ unsigned table[4];
+extern "C" __global__ void fill(unsigned *out, const unsigned *in, unsigned n) { out[0] = in[n] + table[n]; }
+"""
+LAUNCH = """kernel = "fill"
+grid = [3, 2]
+block = [64]
+dynamic_shared_bytes = 65536
+args = [
+  { name = "out", type = "u32*", count = 8 },
+  { name = "in", type = "u32*", count = 16, fill = "iota" },
+  { name = "n", type = "u32", value = 5 },
+]
+constants = [{ bank = 3, offset = 4, type = "u32", values = [7, 9] }]
+"""
+FAKE_NCU = """#!/bin/sh
+here=$(dirname "$0")
+echo "ncu $*" >> "$FAKE_GPU_LOG"
+case "$*" in
+  *"--page source"*) exec cat "$here/source.csv" ;;
+  *"--page raw"*) exec cat "$here/raw.csv" ;;
+  *"--set full"*) [ -n "$FAKE_NCU_REFUSES" ] && echo "==ERROR== ERR_NVGPUCTRPERM - no permission" && exit 1 ;;
+esac
+while [ "$1" != --export ]; do shift; done
+shift 2
+exec "$@"
+"""
+
+
+@pytest.fixture(scope="module")
+def libraries(tmp_path_factory):
+    if sys.platform != "linux" or not shutil.which("cc"):
+        pytest.skip("needs Linux and a C compiler")
+    pytest.importorskip("pynvml")
+    folder = tmp_path_factory.mktemp("fake-gpu")
+    source = REPOSITORY / "tests/support/fake_gpu.c"
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", folder / "libcuda.so.1", source], check=True)
+    (folder / "nvidia/cu13/lib").mkdir(parents=True)
+    for name in ("libnvidia-ml.so.1", "nvidia/cu13/lib/libcupti.so.13"):
+        (folder / name).symlink_to(folder / "libcuda.so.1")
+    return folder
+
+
+@pytest.fixture
+def measure(libraries, tmp_path):
+    written(tmp_path, "fill.cu", KERNEL)
+    written(tmp_path, "fill.toml", LAUNCH)
+    written(tmp_path, "ncu", FAKE_NCU).chmod(0o755)
+    written(tmp_path, "source.csv", source_page([("EXIT", None, {"stall_wait": 11})], "fill"))
+    written(tmp_path, "raw.csv", raw_page({"gpc__cycles_elapsed.max": 7000}, "fill"))
+
+    def run(*words, **faults):
+        environment = {
+            "LD_LIBRARY_PATH": str(libraries),
+            "PYTHONPATH": str(libraries),
+            "PATH": f"{tmp_path}:{os.environ['PATH']}",
+            "FAKE_GPU_LOG": str(tmp_path / "log"),
+            "FAKE_GPU_PARAMETERS": "0" if "--suite" in words else "3",
+        }
+        command = [sys.executable, "-m", "cyclestack", "measure", *words, "--power-seconds", "0.01"]
+        return subprocess.run(
+            command, cwd=tmp_path, env=os.environ | environment | faults, capture_output=True, text=True
+        )
+
+    return run
+
+
+def test_a_launch_reaches_the_driver_and_every_source_is_saved(measure, tmp_path):
+    done = measure("fill.cu")
+    assert done.returncode == 0 and "warning" not in done.stderr, done.stderr
+    log = (tmp_path / "log").read_text().splitlines()
+    assert log[:6] == [
+        "attribute 8 65536",  # the opt-in for more than 48 KiB of shared memory
+        "clear 10000000 32",
+        "upload 20000000 64 1",
+        "clear 30000000 2097152",
+        "upload c004 8 9",
+        "launch fill 3 2 1 64 1 1 65536 10000000 20000000 5",
+    ]
+    profiling = next(index for index, line in enumerate(log) if line.startswith("ncu"))
+    assert "--clock-control none" in log[profiling]
+    assert [line for line in log[profiling:] if line.startswith("launch")] == [log[5]]
+
+    (saved,) = read_measurements(tmp_path / "measurement.json")
+    assert (saved.device, saved.sm_version, saved.grid) == ("Fake GPU", 86, (3, 2, 1))
+    assert (saved.cycles, saved.durations_ns) == (7000, (4000,) * 5)
+    assert saved.metrics["power.mean_watts"] == pytest.approx(150)
+    assert saved.samples["samples"].tolist() == [11]
+    assert saved.launch_file == tmp_path / "fill.toml"
+    assert saved.kernel.instructions[0].control
+
+
+def test_without_counter_permission_the_rest_is_collected(measure, tmp_path):
+    written(tmp_path, "source.csv", source_page([("EXIT", None, {"Instructions Executed": 12})], "fill"))
+    written(tmp_path, "raw.csv", raw_page({"inst_executed": 12}, "fill"))
+    done = measure("fill.cu", "--json", FAKE_NCU_REFUSES="1")
+    assert "only administrators read GPU counters" in done.stderr
+    (kernel,) = json.loads(done.stdout)["kernels"]
+    assert (kernel["cycles"], kernel["samples"], kernel["metrics"]["inst_executed"]) == (6000, None, 12)
+
+
+def test_a_faulting_kernel_is_named_and_nothing_is_saved(measure, tmp_path):
+    done = measure("fill.cu", FAKE_GPU_FAULT="1")
+    assert done.returncode == 2
+    assert "fill.toml: the kernel failed on the GPU (CUDA_ERROR_ILLEGAL_ADDRESS)" in done.stderr
+    assert (tmp_path / "log").read_text().endswith("destroy\n")
+    assert not (tmp_path / "measurement.json").exists()
+
+
+def test_the_suite_is_saved_with_its_launch_files_even_if_ncu_fails(measure, tmp_path):
+    written(tmp_path, "ncu", "#!/bin/sh\necho '==ERROR== out of order'; exit 1\n")
+    done = measure("--suite")
+    assert "no counters or stall samples: ncu failed: ==ERROR== out of order" in done.stderr
+    saved = read_measurements(tmp_path / "suite")
+    names = [each.name for each in suite_for(2, 1 << 20)] + [f"example-{name}" for name in example_names()]
+    assert list(dict.fromkeys(each.launch_file.stem for each in saved)) == names
+    assert {each.cycles for each in saved} == {6000}
+
+
+def test_a_driver_without_a_gpu(measure):
+    done = measure("fill.cu", FAKE_GPU_ABSENT="1")
+    assert done.returncode == 2 and "offers no GPU (CUDA_ERROR_NO_DEVICE)" in done.stderr
+
+
+@pytest.mark.skipif(bool(find_library("cuda") or find_library("nvcuda")), reason="this machine has a driver")
+def test_a_machine_without_a_driver(tmp_path):
+    assert "needs an NVIDIA GPU" in refusal_of("measure", "example:saxpy", "-o", tmp_path / "saxpy.json")
+
+
+def test_a_listing_cannot_be_run(tmp_path):
+    assert "a GPU cannot load this" in refusal_of("measure", written(tmp_path, "code.sass", "EXIT;"))
