@@ -27,7 +27,12 @@ def _plain(value: Any) -> object:
 
 def print_view(view: "RenderableType") -> None:
     """Print a rich table or text. Brackets in it are SASS, never markup."""
-    _console(stderr=False).print(view)
+    console = _console(stderr=False)
+    with console.capture() as capture:
+        console.print(view)
+    text = "".join(f"{line.rstrip()}\n" for line in capture.get().splitlines())
+    # Source lines may hold characters that the terminal's encoding lacks.
+    sys.stdout.write(text.encode(console.encoding, "replace").decode(console.encoding))
 
 
 def print_rows(rows: Sequence[Mapping[str, object]]) -> None:

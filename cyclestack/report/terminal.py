@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import PureWindowsPath
 from typing import Any
 
-from rich.columns import Columns
 from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
@@ -43,14 +42,16 @@ class Legend:
     stack: Mapping[str, float]
     cycles: int
 
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Columns]:
-        shares = {cause: cycles / (self.cycles or 1) for cause, cycles in cycles_by_cause(self.stack).items()}
-        entries = [
-            Text.assemble(_swatch(cause, console, 1), f" {cause.name} {share:.1%}")
-            for cause, share in shares.items()
-            if share >= _LEGEND_SHARE
-        ]
-        yield Columns(entries, padding=(0, 3))
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
+        line = Text()
+        for cause, cycles in cycles_by_cause(self.stack).items():
+            if (share := cycles / (self.cycles or 1)) >= _LEGEND_SHARE:
+                entry = Text.assemble(_swatch(cause, console, 1), f" {cause.name} {share:.1%}")
+                if line and len(line) + len(entry) > min(options.max_width, _WIDEST_CELLS):
+                    yield line
+                    line = Text()
+                line.append(entry).append("   ")
+        yield line
 
 
 def _swatch(cause: Cause, console: Console, cells: int) -> Text:
