@@ -31,6 +31,7 @@ _HOMES = {
     "counters_replay": "cyclestack.api.counters",
     "counters_verilog": "cyclestack.api.counters",
     "counters_watch": "cyclestack.api.counters",
+    "samplers": "cyclestack.api.samplers",
 }
 __all__ = list(_HOMES)
 

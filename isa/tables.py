@@ -10,7 +10,8 @@ from cyclestack.errors import InputError
 
 _BANNER = re.compile(r"^(==\w+==|sep=.$).*", re.MULTILINE)
 _SPACING = re.compile(r"(?<=\d)[ '\u2019\u00a0\u202f](?=\d{3})")
-_NUMBER = r"[-+]?(\d+|[1-9]\d{{0,2}}({group}\d{{2}})*({group}\d{{3}})+)({point}\d+)?([eE][-+]?\d+)?"
+_GROUPED = r"[1-9]\d{{0,2}}({group}\d{{2}})*({group}\d{{3}})+({point}\d+)?"  # never has an exponent
+_NUMBER = r"[-+]?(\d+({point}\d+)?([eE][-+]?\d+)?|" + _GROUPED + ")"
 _WITH_DECIMAL = {
     ".": re.compile(_NUMBER.format(group=",", point=r"\."), re.ASCII),
     ",": re.compile(_NUMBER.format(group=r"\.", point=","), re.ASCII),

@@ -175,7 +175,9 @@ _PRESETS = files("cyclestack.models") / "counter_presets"
 
 
 def preset_names() -> list[str]:
-    return sorted(file.name.removesuffix(".toml") for file in _PRESETS.iterdir())
+    return sorted(
+        file.name.removesuffix(".toml") for file in _PRESETS.iterdir() if file.name.endswith(".toml")
+    )
 
 
 def load_design(choice: DesignChoice) -> Design:

@@ -1,5 +1,7 @@
 """Whole-launch metrics from event totals. They take NVIDIA's names only where the definitions match."""
 
+from math import isnan
+
 from cyclestack.models.gpu import Gpu
 from cyclestack.sim import events
 from cyclestack.traces.coalescing import SECTOR_BYTES
@@ -7,7 +9,7 @@ from cyclestack.traces.jit import Array
 
 
 def derive_metrics(totals: Array, cycles: int, gpu: Gpu) -> dict[str, float]:
-    """`totals` has a count for each event of the catalogue."""
+    """`totals` has a count for each event of the catalogue. A metric that needs a NaN is left out."""
     l1_hits = totals[events.L1_SECTOR_HITS]
     l1_sectors = l1_hits + totals[events.L1_SECTOR_MISSES]
     l2_hits = totals[events.L2_READ_HITS] + totals[events.L2_WRITES]
@@ -33,6 +35,5 @@ def derive_metrics(totals: Array, cycles: int, gpu: Gpu) -> dict[str, float]:
             100 * (read_bytes + written_bytes) / duration_ns / gpu.dram.peak_bytes_per_ns
         ),
     }
-    return {name: round(float(n)) for name, n in counts.items()} | {
-        name: float(n) for name, n in rates.items()
-    }
+    metrics: dict[str, float] = {name: round(float(n)) for name, n in counts.items() if not isnan(n)}
+    return metrics | {name: float(n) for name, n in rates.items() if not isnan(n)}

@@ -1,11 +1,15 @@
 """From traces to profiles."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from cyclestack.models.counter_design import Design, DesignChoice, load_design
 from cyclestack.models.gpu import Gpu
 from cyclestack.sim.carryover import l2_contents, preload_l2
 from cyclestack.sim.census import Census, take_census
+from cyclestack.sim.counters.build import build_unit
+from cyclestack.sim.counters.readout import read_out
+from cyclestack.sim.events import DRAM_READS, DRAM_WRITES, EVENTS
 from cyclestack.sim.extrapolation import unsteadiness
 from cyclestack.sim.machine import Machine
 from cyclestack.sim.occupancy import occupancy
@@ -14,6 +18,7 @@ from cyclestack.sim.profile import KernelProfile
 from cyclestack.sim.sampling import sample_launch, whole_launch
 from cyclestack.sim.simulation import Observer, Simulation, Timing
 from cyclestack.sim.summary import summarise
+from cyclestack.traces.coalescing import SECTOR_BYTES
 from cyclestack.traces.trace import Trace
 
 Progress = Callable[[str, float], None]  # what is being done, and the fraction of it that is
@@ -58,6 +63,7 @@ class _Run:
     observers: Sequence[Observer]
     progress: Progress
     quantum_cycles: int | None
+    counters: Design
     predecessor: Machine | None = None
 
     def time(self, launch: PlannedLaunch, observed: bool = True) -> tuple[Timing, Machine]:
@@ -68,12 +74,16 @@ class _Run:
             observer.attach(simulation)
         task = f"timing {launch.trace.kernel.name}"
         simulation.event_listeners.append(lambda *_: self.progress(task, simulation.done_fraction))
-        return simulation.run(), simulation.machine
+        unit = build_unit(self.counters, simulation.layout.names())
+        simulation.event_listeners.append(unit.observe)
+        timing = simulation.run()
+        return replace(timing, readout=read_out(unit, simulation.layout)), simulation.machine
 
     def finish(self, launch: PlannedLaunch, timing: Timing, machine: Machine) -> KernelProfile:
         profile = summarise(launch.trace, self.gpu, launch.census, launch.plan, timing)
         # A shortened launch may fit in L2 where the real one would have flushed it.
-        moved_bytes = profile.metrics["dram__bytes_read.sum"] + profile.metrics["dram__bytes_write.sum"]
+        moved = profile.events["event"].isin([EVENTS[DRAM_READS].name, EVENTS[DRAM_WRITES].name])
+        moved_bytes = SECTOR_BYTES * profile.events["count"][moved].sum()
         shortened = launch.plan.checkpoints or launch.plan.thinning
         self.predecessor = None if shortened and moved_bytes > self.gpu.l2.size_bytes else machine
         return profile
@@ -87,11 +97,12 @@ def simulate(
     warm: bool = False,
     progress: Progress | None = None,
     observers: Sequence[Observer] = (),
+    counters: DesignChoice = "gpu",
     budget_steps: int = BUDGET_STEPS,
     quantum_cycles: int | None = None,
 ) -> tuple[KernelProfile, ...]:
     """Time launches one after the other. The first starts with cold caches, and L2 carries over."""
-    run = _Run(gpu, observers, progress or (lambda *_: None), quantum_cycles)
+    run = _Run(gpu, observers, progress or (lambda *_: None), quantum_cycles, load_design(counters))
     profiles = []
     for trace in traces:
         run.progress(f"counting {trace.kernel.name}", 0.0)

@@ -9,6 +9,7 @@ import simpy
 
 from cyclestack.errors import InputError
 from cyclestack.models.gpu import Gpu
+from cyclestack.sim.counters.readout import Readout
 from cyclestack.sim.decode import decode
 from cyclestack.sim.dispatcher import NEEDS_BLOCKS, dispatch
 from cyclestack.sim.events import OCCURRENCE, CounterLayout
@@ -40,6 +41,7 @@ class Timing:
     final: Recording
     checkpoints: Sequence[Recording]  # taken when the plan's numbers of instructions had issued
     counts: Array  # COUNTS of the steps that were timed
+    readout: Readout | None = None  # of the counter hardware, if any watched
 
 
 class Simulation:

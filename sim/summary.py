@@ -1,9 +1,11 @@
 """The profile of one timed launch."""
 
+import warnings
 from math import ceil
 
 import numpy as np
 
+from cyclestack.errors import CyclestackWarning
 from cyclestack.isa.opcodes import classify
 from cyclestack.models.gpu import Gpu
 from cyclestack.sim.census import Census, as_table
@@ -34,12 +36,18 @@ def summarise(trace: Trace, gpu: Gpu, census: Census, plan: Plan, timing: Timing
     busy_cycles = float(stacks["cycles"].sum())
     running_cycles = ceil(max(whole.cycles, round(busy_cycles, 6)))
     cycles = running_cycles + gpu.launch.overhead_cycles
+    totals = whole.events.sum(axis=0)
+    if timing.readout:
+        totals = timing.readout.scaled(timing.final.events.sum(axis=0), totals)
+        for caveat in timing.readout.caveats:
+            notes.append(caveat)
+            warnings.warn(f"{trace.kernel.name}: {caveat}", CyclestackWarning, stacklevel=2)
     return KernelProfile(
         name=trace.kernel.name,
         shape=trace.shape,
         cycles=cycles,
         outside={"launch": float(gpu.launch.overhead_cycles), "idle": max(running_cycles - busy_cycles, 0.0)},
-        metrics=derive_metrics(whole.events.sum(axis=0), cycles, gpu),
+        metrics=derive_metrics(totals, cycles, gpu),
         coverage=Coverage(
             timed_sms=plan.portion.sms,
             timed_blocks=len(plan.blocks),

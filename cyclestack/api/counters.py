@@ -9,7 +9,7 @@ import pandas as pd
 import simpy
 
 from cyclestack.api.watching import Source, watch
-from cyclestack.api.workload import PathLike
+from cyclestack.api.workload import Input, PathLike
 from cyclestack.errors import InputError
 from cyclestack.isa.files import replacing
 from cyclestack.models.counter_design import Design, DesignChoice, HybridDesign, load_design, preset_names
@@ -36,7 +36,7 @@ class _Bench:
 
 
 def counters_replay(
-    input: PathLike,
+    input: Input,
     designs: DesignChoice | Sequence[DesignChoice] = (),
     *,
     vcd: PathLike | None = None,
@@ -70,7 +70,7 @@ def counters_replay(
 
 
 def counters_watch(
-    input: PathLike,
+    input: Input,
     software: Callable[[HybridArray], Generator[simpy.Event, Any, Any]] | None = None,
     design: DesignChoice = "gpu",
     **source: Unpack[Source],
@@ -92,7 +92,7 @@ def counters_watch(
 def counters_verilog(
     output: PathLike,
     design: DesignChoice = "bluegene-p",
-    input: PathLike | None = None,
+    input: Input | None = None,
     *,
     cycles: int = 5000,
     **source: Unpack[Source],

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from cyclestack import __version__
 from cyclestack.api.workload import GpuChoice, Input, LaunchChoice, PathLike, open_workload
+from cyclestack.models.counter_design import DesignChoice
 from cyclestack.sim.profile import Profile
 
 
@@ -18,6 +19,7 @@ def run(
     defines: Sequence[str] = (),
     full: bool = False,
     warm: bool = False,
+    counters: DesignChoice = "gpu",
     progress: Callable[[str, float], None] | None = None,
 ) -> Profile:
     """Simulate the launches of `input` and give each instruction's cycle stack.
@@ -25,6 +27,7 @@ def run(
     `launch` is a launch file, or its keys as a mapping, or a list of those. In a mapping, `args` may
     hold NumPy arrays and scalars: `{"grid": 4, "block": 256, "args": [np.float32(2), x, y, len(x)]}`.
     `gpu` is a preset's name, a file or a `Gpu`, and `overrides` changes its fields by dotted key.
+    `counters` is the design of the counter hardware that the metrics are read from.
     """
     from cyclestack.sim.simulate import simulate
 
@@ -37,5 +40,7 @@ def run(
         include_dirs=include_dirs,
         defines=defines,
     )
-    kernels = simulate(workload.traces(), workload.gpu, full=full, warm=warm, progress=progress)
+    kernels = simulate(
+        workload.traces(), workload.gpu, full=full, warm=warm, counters=counters, progress=progress
+    )
     return Profile(kernels, workload.gpu, workload.input_sha256, __version__)

@@ -6,17 +6,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, Protocol, TypedDict, TypeVar, Unpack
 
-from cyclestack.api.workload import GpuChoice, PathLike, open_workload
+from cyclestack.api.workload import GpuChoice, Input, LaunchChoice, PathLike, input_path, open_workload
 from cyclestack.errors import CyclestackWarning, InputError
 from cyclestack.sim.counters.streams import EventStream, read_csv_stream
 from cyclestack.sim.counters.vcd_stream import read_vcd_stream
+from cyclestack.sim.simulate import simulate
+from cyclestack.sim.simulation import Simulation
 from cyclestack.traces.jit import Array
 
 
 class Source(TypedDict, total=False):
     """How to read INPUT. `clock` and `signals` are for a VCD file, and the rest are those of `run`."""
 
-    launch: PathLike | None
+    launch: LaunchChoice
     gpu: GpuChoice
     overrides: Mapping[str, object] | None
     kernel: str | None
@@ -43,18 +45,18 @@ class Watched(Generic[Watcher]):
 
 
 def watch(
-    input: PathLike, make: Callable[[Sequence[str]], Watcher], **source: Unpack[Source]
+    input: Input, make: Callable[[Sequence[str]], Watcher], **source: Unpack[Source]
 ) -> list[Watched[Watcher]]:
     """For each launch, make an observer from the names of the events, and show it all of them."""
     if unknown := sorted(source.keys() - Source.__annotations__.keys()):
         raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
-    path = Path(input)
+    path = input_path(input)
     is_vcd = path.suffix.lower() == ".vcd"
     stream = _read_stream(path, source)
     allowed = {"clock", "signals"} if is_vcd else set() if stream else source.keys() - {"clock", "signals"}
     if misplaced := [key for key, value in source.items() if value and key not in {*allowed, "progress"}]:
         kind = "a stream of events" if stream else "a kernel"
-        raise InputError(f"{input}: {misplaced[0]} does not apply to {kind} in this format; leave it out")
+        raise InputError(f"{path}: {misplaced[0]} does not apply to {kind} in this format; leave it out")
     if stream is None:
         return _watch_simulation(input, make, source)
     for note in stream.notes:
@@ -72,11 +74,8 @@ def _read_stream(path: Path, source: Source) -> EventStream | None:
 
 
 def _watch_simulation(
-    input: PathLike, make: Callable[[Sequence[str]], Watcher], source: Source
+    input: Input, make: Callable[[Sequence[str]], Watcher], source: Source
 ) -> list[Watched[Watcher]]:
-    from cyclestack.sim.simulate import simulate
-    from cyclestack.sim.simulation import Simulation
-
     observers: list[Watcher] = []
 
     class Attacher:

@@ -28,6 +28,7 @@ COMMANDS = {
     "counters check": "Decide whether a hybrid counter array can lose a count.",
     "counters replay": "Run events through counter designs: what each loses and costs.",
     "counters verilog": "Write a hybrid counter array as Verilog, with test vectors.",
+    "samplers": "Score TEA, PC and tagging samplers against the exact stacks.",
 }
 BAD_INPUT_STATUS = 2
 

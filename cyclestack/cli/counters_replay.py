@@ -55,6 +55,7 @@ def command(
     as_json: options.AsJson = False,
 ) -> None:
     """Run a kernel's events, or your own, through counter designs, and show what each loses and costs."""
+    options.check_writable(vcd, input, launch, gpu, *(designs or ()), *(more_designs or ()))
     first, _, until = vcd_cycles.partition(":")
     if not (first.isdecimal() and until.isdecimal()):
         raise InputError(f"--vcd-cycles {vcd_cycles}: not FIRST:UNTIL; write it as in 0:5000")

@@ -21,6 +21,9 @@ def command(
     defines: options.Defines = None,
     full: options.Full = False,
     warm: options.Warm = False,
+    counters: Annotated[
+        str, typer.Option(metavar="NAME|FILE", help="The counter design that the metrics are read from.")
+    ] = "gpu",
     output: Annotated[
         Path | None,
         typer.Option("-o", "--output", metavar="RESULT", help="Save the result for other commands."),
@@ -43,6 +46,7 @@ def command(
             defines=defines or (),
             full=full,
             warm=warm,
+            counters=counters,
             progress=progress,
         )
     if output is not None:

@@ -10,8 +10,9 @@ from cyclestack.errors import InputError
 from cyclestack.isa.validation import validated
 from cyclestack.models.counter_design import Count, HybridDesign, Signal
 from cyclestack.sim.counters.hybrid_cells import OFF, count, new_cells, new_sweep, settle
-from cyclestack.sim.counters.inputs import ROW, in_cycle_order
+from cyclestack.sim.counters.inputs import in_cycle_order
 from cyclestack.sim.counters.unit import CounterUnit
+from cyclestack.sim.events import OCCURRENCE
 from cyclestack.traces.jit import Array
 
 
@@ -32,7 +33,7 @@ class HybridArray(CounterUnit):
         self._sweep = new_sweep(design)
         # The hardware interrupts on a wrap. For any other threshold the counter runs ahead by this much.
         self._preload = np.zeros(self.wiring.slots, np.uint64)
-        self._events = self._pending = np.empty(0, ROW)
+        self._events = self._pending = np.empty(0, OCCURRENCE)
         self._sorted = False
         self._until_cycle = 0
         for slot, choice in self.choices.items():
@@ -88,7 +89,7 @@ class HybridArray(CounterUnit):
         self.choices[choice.slot] = choice
         others = self._pending[self._pending["counter"] != choice.slot]
         own = self.inputs.reconnect(choice, self._events, self.cycles, self._until_cycle)
-        self._pending, self._sorted = np.concatenate([others, own], dtype=ROW), False
+        self._pending, self._sorted = np.concatenate([others, own], dtype=OCCURRENCE), False
 
     @property
     def sram_updates(self) -> int:
@@ -109,7 +110,7 @@ class HybridArray(CounterUnit):
         self._events, self._pending, self._sorted = events, increments, False
         self._until_cycle = until_cycle
         self.env.run(self.env.process(self._run_sweep()))
-        self._events = np.empty(0, ROW)
+        self._events = np.empty(0, OCCURRENCE)
 
     def _run_sweep(self) -> Generator[simpy.Event, None, None]:
         """Sleep from one cycle that software can see to the next: a process's wake-up, or an interrupt."""

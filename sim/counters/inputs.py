@@ -4,9 +4,9 @@ import numpy as np
 
 from cyclestack.models.counter_design import Signal
 from cyclestack.sim.counters.selection import Choice, Wiring
+from cyclestack.sim.events import OCCURRENCE
 from cyclestack.traces.jit import Array, entry_point, record
 
-ROW = record(("cycle", np.int64), ("counter", np.int64), ("amount", np.int64))
 NEVER = np.iinfo(np.int64).max
 
 _PORT = record(
@@ -18,7 +18,7 @@ _PORT = record(
 
 
 def make_rows(cycle: Array, counter: Array | int, amount: Array | int) -> Array:
-    rows = np.empty(len(cycle), ROW)
+    rows = np.empty(len(cycle), OCCURRENCE)
     rows["cycle"], rows["counter"], rows["amount"] = cycle, counter, amount
     return rows
 
@@ -34,7 +34,7 @@ class Inputs:
         self._max_increment = wiring.design.max_increment
         self._ports = np.zeros(wiring.slots, _PORT)
         self._ports["cycle"] = -1
-        self._scratch = np.empty(0, ROW)
+        self._scratch = np.empty(0, OCCURRENCE)
         # Nearly every event is added up by one counter, and takes the compiled path through this table.
         self._slot_of = np.full(len(wiring.names), -1)
         self._conditioned: dict[int, Choice] = {}
@@ -57,11 +57,13 @@ class Inputs:
     def increments(self, events: Array, first_cycle: int, until_cycle: int) -> Array:
         """Give the increments of these cycles. The array is valid until the next call."""
         if len(self._scratch) < len(events):
-            self._scratch = np.empty(len(events), ROW)
+            self._scratch = np.empty(len(events), OCCURRENCE)
         routed = _route(events, self._slot_of, self._ports, self._max_increment, self._scratch)
         others = [self._condition(c, events, first_cycle, until_cycle) for c in self._conditioned.values()]
         return (
-            np.concatenate([self._scratch[:routed], *others], dtype=ROW) if others else self._scratch[:routed]
+            np.concatenate([self._scratch[:routed], *others], dtype=OCCURRENCE)
+            if others
+            else self._scratch[:routed]
         )
 
     def reconnect(self, choice: Choice, events: Array, first_cycle: int, until_cycle: int) -> Array:

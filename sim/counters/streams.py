@@ -11,7 +11,8 @@ import numpy as np
 from cyclestack.errors import InputError
 from cyclestack.isa.files import read_text
 from cyclestack.isa.tables import NumberStyle, Row, fit_to_header, split_rows, without_empty_tail
-from cyclestack.sim.counters.inputs import ROW, in_cycle_order, make_rows
+from cyclestack.sim.counters.inputs import in_cycle_order, make_rows
+from cyclestack.sim.events import OCCURRENCE
 from cyclestack.traces.jit import Array
 
 MAX_CYCLE = 1 << 50
@@ -43,7 +44,7 @@ class Recorder:
 
     def __init__(self, names: Sequence[str], cycles: int) -> None:
         self._names, self._limit = names, cycles
-        self._batches = [np.empty(0, ROW)]
+        self._batches = [np.empty(0, OCCURRENCE)]
         self._cycles = 0
 
     def observe(self, events: Array, until_cycle: int) -> None:
@@ -53,7 +54,7 @@ class Recorder:
 
     def stream(self) -> EventStream:
         return EventStream(
-            self._names, in_cycle_order(np.concatenate(self._batches, dtype=ROW)), self._cycles
+            self._names, in_cycle_order(np.concatenate(self._batches, dtype=OCCURRENCE)), self._cycles
         )
 
 
@@ -111,7 +112,7 @@ class _Table:
             make_rows(cycles, event, self._numbers(name.lower(), MAX_AMOUNT, blank="0"))
             for event, name in enumerate(names)
         ]
-        return names, np.concatenate([np.empty(0, ROW), *columns], dtype=ROW)
+        return names, np.concatenate([np.empty(0, OCCURRENCE), *columns], dtype=OCCURRENCE)
 
     def _numbers(self, title: str, limit: int, blank: str = "") -> Array:
         column = self.titles.index(title)

@@ -94,12 +94,12 @@ class CounterUnit(ABC):
     def _collect_interrupts(self, raised: Array) -> list[Interrupt]:
         """Move interrupts to the list from `raised`, which holds a cycle, or NEVER, for every slot."""
         slots = np.flatnonzero(raised != NEVER).tolist()
-        found = [Interrupt(int(raised[slot]), slot, self._name_of(slot)) for slot in slots]
+        found = [Interrupt(int(raised[slot]), slot, self.name_of(slot)) for slot in slots]
         raised[slots] = NEVER
         self.interrupts += sorted(found, key=lambda interrupt: interrupt.cycle)
         return found
 
-    def _name_of(self, slot: int) -> str:
+    def name_of(self, slot: int) -> str:
         return self.wiring.names[self.choices[slot].event] if slot in self.choices else ""
 
     def _wrapped(self, values: Array) -> Array:

@@ -11,8 +11,9 @@ from vcd.reader import Token, TokenKind, VCDParseError, tokenize
 
 from cyclestack.errors import InputError, did_you_mean
 from cyclestack.isa.files import read_text
-from cyclestack.sim.counters.inputs import ROW, in_cycle_order, make_rows
+from cyclestack.sim.counters.inputs import in_cycle_order, make_rows
 from cyclestack.sim.counters.streams import MAX_CYCLE, EventStream
+from cyclestack.sim.events import OCCURRENCE
 from cyclestack.traces.jit import Array
 
 MAX_SIGNAL_BITS = 32
@@ -125,7 +126,7 @@ def _find_clock(wires: list[_Wire], clock: str | None, path: Path) -> _Wire:
 
 def _rising_edges(clock: _Wire) -> Array:
     values = np.array(clock.values, int)
-    return np.array(clock.times, int)[1:][(values[1:] == 1) & (values[:-1] != 1)]
+    return np.compress((values[1:] == 1) & (values[:-1] != 1), np.array(clock.times[1:], int))
 
 
 def _matching(wires: list[_Wire], pattern: str | None) -> list[_Wire]:
@@ -147,7 +148,7 @@ def _held_values(wires: list[_Wire], starts: list[Array], cycles: int, path: Pat
     for event, (start, value, length) in enumerate(zip(starts, values, lengths, strict=True)):
         offsets = np.repeat(start - (np.cumsum(length) - length), length)
         parts.append(make_rows(offsets + np.arange(len(offsets)), event, np.repeat(value, length)))
-    return in_cycle_order(np.concatenate(parts, dtype=ROW))
+    return in_cycle_order(np.concatenate(parts, dtype=OCCURRENCE))
 
 
 def _some(names: list[str]) -> str:

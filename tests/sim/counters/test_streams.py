@@ -26,6 +26,7 @@ def saved(tmp_path, text, name="events.csv"):
     [
         "cycle,event,amount\n0,hit,1\n1200,miss,3\n7,hit,1\n",
         'My run\n\nEvent;Cycle;Count\nhit;0;1\nmiss;"1.200";3,0\n;;\nhit;7;1\n',
+        "cycle,event,amount\n0,hit,1\n1.200E+03,miss,3\n7,hit,1\n",
         "cycle\thit\tmiss\n0\t1\t\n7\t1\t0\n1,200\t0\t3\n",
     ],
 )

@@ -1,0 +1,78 @@
+"""`cyclestack samplers`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import cyclestack
+from cyclestack.cli import options
+from cyclestack.cli.output import print_json, print_rows, print_view, progress_bar
+
+_COLUMNS = {  # the title of a field, and its format
+    "sampler": ("sampler", ""),
+    "timer": ("timer", ""),
+    "period_cycles": ("period", ","),
+    "samples": ("samples", ","),
+    "instruction_error": ("error", ".2%"),
+    "block_error": ("by block", ".2%"),
+    "storage_bits_per_sm": ("bits/SM", ","),
+    "sample_gb_per_s": ("GB/s", ",.3f"),
+    "runtime_overhead": ("run time", "+.2%"),
+    "power_mw": ("mW", ",.1f"),
+}
+
+
+def command(
+    input: options.Input,
+    periods: Annotated[
+        list[int] | None,
+        typer.Option("--period", metavar="CYCLES", help="Sample each scheduler this often; may be repeated."),
+    ] = None,
+    max_samples: Annotated[
+        int,
+        typer.Option(metavar="N", help="Without --period, try five periods, from one that takes at most N."),
+    ] = 100_000,
+    seed: Annotated[int, typer.Option(metavar="N", help="For the timers' phases and jitter.")] = 0,
+    cost: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The cost model's figures, as TOML.")
+    ] = None,
+    launch: options.Launch = None,
+    gpu: options.GpuChoice = None,
+    settings: options.Settings = None,
+    kernel: options.KernelPattern = None,
+    include_dirs: options.IncludeDirs = None,
+    defines: options.Defines = None,
+    full: options.Full = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Score a TEA sampler, a PC sampler and a tagging sampler against the exact cycle stacks."""
+    with progress_bar() as progress:
+        table = cyclestack.samplers(
+            input,
+            periods=periods or (),
+            max_samples=max_samples,
+            seed=seed,
+            cost=cost,
+            launch=launch,
+            gpu=gpu,
+            overrides=options.parse_settings(settings),
+            kernel=kernel,
+            include_dirs=include_dirs or (),
+            defines=defines or (),
+            full=full,
+            progress=progress,
+        )
+    if as_json:
+        print_json({"format": 1, "results": table.to_dict("records")})
+        return
+    for _, results in table.groupby("launch"):
+        rows = [row for _, part in results.groupby("sampler", sort=False) for row in part.to_dict("records")]
+        part = "" if rows[0]["whole_launch"] else ", a part of the launch (--full simulates it all)"
+        print_view(f"{rows[0]['kernel']}: {rows[0]['cycles']:,} cycles{part}")
+        print_rows(
+            [{title: format(row[key], spec) for key, (title, spec) in _COLUMNS.items()} for row in rows]
+        )
+    print_view(
+        "TEA is scored on instructions and causes, the others on instructions alone. Costs are assumed."
+    )

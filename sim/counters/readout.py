@@ -1,0 +1,39 @@
+"""A launch's event totals, as the counter hardware gives them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cyclestack.sim.counters.unit import CounterUnit
+from cyclestack.sim.events import EVENTS, CounterLayout
+from cyclestack.traces.jit import Array
+
+
+@dataclass(frozen=True)
+class Readout:
+    totals: Array  # for each event of the catalogue; NaN unless every instance was counted
+    caveats: tuple[str, ...]
+
+    def scaled(self, timed: Array, whole: Array) -> Array:
+        """Extrapolate each total as the engine did its own tallies, from `timed` to `whole`."""
+        read_share = np.where(self.totals == timed, 1.0, self.totals / np.maximum(timed, 1))
+        return np.asarray(whole * read_share)
+
+
+def read_out(unit: CounterUnit, layout: CounterLayout) -> Readout:
+    summed = [choice for choice in unit.choices.values() if choice.signal == "amount"]
+    counts = np.full(layout.counters, np.nan)
+    counts[[choice.event for choice in summed]] = unit.totals()[[choice.slot for choice in summed]]
+    totals, lost = layout.totals_by_event(counts), unit.lost()
+    design, caveats = f"the counter design {unit.wiring.design.name}", []
+    if lost.any():
+        caveats.append(
+            f"{design} lost {lost.sum():,} of {unit.inputs.offered.sum():,} counts in {unit.cycles:,} "
+            f"cycles, above all of {unit.name_of(int(lost.argmax()))}; the metrics are as it read them"
+        )
+    if missing := np.isnan(totals).sum():
+        caveats.append(
+            f"{design} has no full count of {missing} of the {len(EVENTS)} events; "
+            "the metrics that need them are left out"
+        )
+    return Readout(totals, tuple(caveats))
