@@ -50,8 +50,6 @@ def account_idle(sm: Record, scheduler: Record, now: int) -> None:
         scheduler.idle_cycles += gap
         scheduler.share += gap * (UNIT // scheduler.warp_count)
         sm.warps[scheduler.warps[0]].share_mark -= gap * (UNIT % scheduler.warp_count)
-    else:
-        scheduler.empty_cycles += gap
 
 
 @compiled

@@ -1,6 +1,6 @@
 """The ledgers as they stand at one cycle of a simulation."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,7 +8,6 @@ from cyclestack.sim.causes import SIGNATURE_BITS
 from cyclestack.sim.events import PIPE_ISSUES, THREAD_INSTRUCTIONS
 from cyclestack.sim.ledger import STATE_BITS
 from cyclestack.sim.machine import Machine
-from cyclestack.sim.sm import count_empty_cycles
 from cyclestack.traces.jit import Array
 
 
@@ -17,7 +16,6 @@ class Recording:
     """Sums over all simulated schedulers. They are exact integers until they are extrapolated."""
 
     cycles: float
-    empty_cycles: float  # with no warp on the scheduler
     stack_keys: Array  # in the order of first use, so a later recording's begin with an earlier one's
     stack_units: Array  # cycles with no issue, in UNITs
     warp_states: Array  # [instruction, reason, all or not issued]
@@ -29,7 +27,6 @@ class Recording:
         stacks = state.stacks[: state.stack_count]
         return Recording(
             cycle,
-            count_empty_cycles(machine.states, machine.sms, cycle),
             stacks["key"].copy(),
             stacks["amount"].copy(),
             state.warp_states[: state.instructions].copy(),
@@ -55,10 +52,11 @@ class Recording:
 
     def plus(self, earlier: "Recording", times: float) -> "Recording":
         """Add a multiple of a recording from the same simulation."""
-        sums = {"stack_keys": self.stack_keys}
-        for field in fields(self):
-            ours, theirs = getattr(self, field.name), getattr(earlier, field.name)
-            if field.name == "stack_units":
-                theirs = np.pad(theirs, (0, len(ours) - len(theirs)))
-            sums.setdefault(field.name, ours + times * theirs)
-        return Recording(**sums)  # type: ignore[arg-type]
+        earlier_units = np.pad(earlier.stack_units, (0, len(self.stack_units) - len(earlier.stack_units)))
+        return Recording(
+            self.cycles + times * earlier.cycles,
+            self.stack_keys,
+            self.stack_units + times * earlier_units,
+            self.warp_states + times * earlier.warp_states,
+            self.events + times * earlier.events,
+        )

@@ -112,7 +112,7 @@ OP = record(
 FETCH_LINE = record(*_ints("tag ready"))
 
 SCHEDULER = record(
-    *_ints("""instance next_cycle warp_count last_warp last_issue accounted idle_cycles share empty_cycles
+    *_ints("""instance next_cycle warp_count last_warp last_issue accounted idle_cycles share
         dispatch_free queue_head queue_tail global_queued queue_free lines_tail"""),
     _table("warps", MAX_WARPS_PER_SCHEDULER),  # slots, oldest first
     _table("unit_free", UNIT_SLOTS),

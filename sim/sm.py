@@ -76,14 +76,3 @@ def _start_warp(machine: Record, sm: Record, warp: Record, now: int) -> None:
     warp.fetch_end = now + machine.hardware.refetch_cycles
     warp.reason = NO_INSTRUCTION
     warp.idle_mark, warp.share_mark = scheduler.idle_cycles, scheduler.share
-
-
-@entry_point
-def count_empty_cycles(machines: Array, sms: Array, now: int) -> int:
-    """Sum the cycles before `now` in which a scheduler had no warp."""
-    total = 0
-    for sm in sms:
-        for number in range(machines[0].hardware.schedulers):
-            scheduler = sm.schedulers[number]
-            total += scheduler.empty_cycles + (0 if scheduler.warp_count else now - scheduler.accounted)
-    return total
