@@ -135,7 +135,7 @@ class Simulation:
         held_back = 0
         while True:
             if logged[0] > held_back + _BATCH_ROWS or spanned[0] > _BATCH_ROWS:
-                self._hand_over(self._end_cycle)
+                self._hand_over(self._start_cycle)  # memory has yet to serve this quantum's requests
                 held_back = int(logged[0])
             while issued[0] >= due[0] and self._end_cycle % self.machine.quantum_cycles == 0:
                 self._checkpoints.append(Recording.of(self.machine, self._end_cycle))

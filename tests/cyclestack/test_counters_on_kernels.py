@@ -33,8 +33,17 @@ def test_the_gpu_array_can_carry_every_event_of_the_catalogue():
     assert load_design("gpu").max_increment >= max(event.max_increment for event in EVENTS)
 
 
-def test_no_event_exceeds_its_declared_increment_or_breaks_its_order():
-    for launch in watch("example:reduction", lambda names: Recorder(names, 1 << 40), gpu="a100"):
+class StrictRecorder(Recorder):
+    seen_cycles = 0
+
+    def observe(self, events, until_cycle):
+        assert ((self.seen_cycles <= events["cycle"]) & (events["cycle"] < until_cycle)).all()
+        self.seen_cycles = until_cycle
+        super().observe(events, until_cycle)
+
+
+def test_no_event_exceeds_its_declared_increment_or_comes_in_the_wrong_batch():
+    for launch in watch("example:reduction", lambda names: StrictRecorder(names, 1 << 40), gpu="a100"):
         stream = launch.observer.stream()
         _, instant = np.unique(
             stream.rows["cycle"] * len(stream.names) + stream.rows["counter"], return_inverse=True
