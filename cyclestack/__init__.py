@@ -20,6 +20,7 @@ _HOMES = {
     "save": "cyclestack.report.result_file",
     "load": "cyclestack.report.result_file",
     "show": "cyclestack.api.show",
+    "init": "cyclestack.api.init",
     "inspect": "cyclestack.api.inspect",
     "trace": "cyclestack.api.trace",
     "gpus": "cyclestack.api.gpus",

@@ -27,6 +27,7 @@ MAX_INSTRUCTION_CHARACTERS = 20_000  # a call names its callee, and mangled name
 
 _FIELD_COMMA = re.compile(r",(?![\d, ]{0,20}\})")  # but not those of DEPBAR's {3,2}
 _REGISTER_COUNTS = {RegisterFile.CONVERGENCE: 16, RegisterFile.SCOREBOARD: SCOREBOARDS}
+_INTEGER_OPCODES = ("BAR", "BR", "IADD", "IM", "ISETP", "LEA", "LOP", "MOV", "PRMT", "SEL", "SHF", "VI")
 _Suffixes = tuple[str, ...]
 
 
@@ -59,12 +60,23 @@ def _parse_text(printed: str) -> tuple[str, _Head, tuple[Operand, ...]]:
         operands = head.operands
         for field in others:
             operands += _parse_part(field, "field")
+        if head.opcode.removeprefix("U").startswith(_INTEGER_OPCODES):
+            operands = tuple(_as_integer(operand, head.opcode) for operand in operands)
     except (UnexpectedInput, ValueError) as error:
         cause = describe(error) if isinstance(error, UnexpectedInput) else error
         raise InputError(
             f"{shortened(text)!r} is not a SASS instruction: {cause}; write it as nvdisasm prints it"
         ) from None
     return text, head, operands
+
+
+def _as_integer(operand: Operand, opcode: str) -> Operand:
+    """The tools print only floats in decimal, but people write `IADD3 R0, R0, 1, RZ`."""
+    if not (isinstance(operand, Immediate) and isinstance(operand.value, float)):
+        return operand
+    if not operand.value.is_integer():
+        raise ValueError(f"{opcode} takes no fraction, only a number's bits in hexadecimal")
+    return Immediate(int(operand.value))
 
 
 @lru_cache(maxsize=1 << 17)

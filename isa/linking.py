@@ -38,7 +38,8 @@ def link_kernel(
         own = _label_offsets(function)
         values = {**(variables or {}), **offsets, **{name: base + pc for name, pc in own.items()}}
         values |= {name + _SECTION_RELATIVE: pc for name, pc in own.items()}
-        instructions += (_instruction(each, base, values, origin) for each in function.statements)
+        end = base + function.size_bytes
+        instructions += (_instruction(each, base, end, values, origin) for each in function.statements)
     name = function_name(entry.symbol)
     check_opcodes(instructions, f"{origin}: {name}")
     return Kernel(name, entry.symbol, origin, tuple(instructions), entry.sm, entry.registers), offsets
@@ -78,14 +79,15 @@ def _label_offsets(function: Function) -> dict[str, int]:
     }
 
 
-def _instruction(statement: Statement, base: int, values: Mapping[str, int], origin: str) -> Instruction:
+def _instruction(
+    statement: Statement, base: int, end: int, values: Mapping[str, int], origin: str
+) -> Instruction:
     try:
         text = statement.text
         if "(" in text:
             text = _REFERENCE.sub(lambda reference: _resolve(reference, values), text)
         instruction = parse_instruction(text, base + statement.pc, statement.control)
-        if instruction.opcode in ("BRA", "BSSY") and isinstance(target := _last(instruction), Name):
-            raise InputError(f"no label {target.text} in this function; define it, and name it as `(label)")
+        _check_target(instruction, end)
     except InputError as error:
         raise InputError(f"{origin}:{statement.line}: {error}") from None
     if "NAN" in text and statement.first_word is not None and instruction.opcode in _NAN_FROM_ENCODING:
@@ -96,8 +98,14 @@ def _instruction(statement: Statement, base: int, values: Mapping[str, int], ori
     return instruction
 
 
-def _last(instruction: Instruction) -> object:
-    return instruction.operands[-1] if instruction.operands else None
+def _check_target(instruction: Instruction, end: int) -> None:
+    target = (
+        instruction.operands[-1] if instruction.opcode in ("BRA", "BSSY") and instruction.operands else None
+    )
+    if isinstance(target, Name):
+        raise InputError(f"no label {target.text} in this function; define it, and name it as `(label)")
+    if isinstance(target, Immediate) and not 0 <= target.value <= end:
+        raise InputError(f"the target of {instruction.text} is outside the function; list the whole of it")
 
 
 def _resolve(reference: re.Match[str], values: Mapping[str, int]) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from cyclestack.errors import InputError
 from cyclestack.isa.control import decode_control, parse_control
+from cyclestack.isa.opcodes import UNPRINTED
 from cyclestack.isa.program import INSTRUCTION_BYTES, Control, SourceLine
 
 UNNAMED_KERNEL = "kernel"
@@ -43,6 +44,7 @@ class Statement:
     source: SourceLine | None = None
     ptx: SourceLine | None = None
     first_word: int | None = None
+    has_second_word: bool = False
     branch_labels: tuple[str, ...] = ()
 
 
@@ -81,7 +83,7 @@ class _Scanner:
 
     def read(self, line: str, number: int) -> None:
         if line.startswith("/* 0x"):
-            self._second_word(line)
+            self._lone_word(line, number)
         elif line.startswith("//"):
             self._line_marker(line)
         elif line and (line[0] in "/[@" or not self._structure(line)) and self.in_code:
@@ -138,12 +140,16 @@ class _Scanner:
             self.source = place
         self.inlined = " inlined at " in line
 
-    def _second_word(self, line: str) -> None:
+    def _lone_word(self, line: str, number: int) -> None:
+        """Take an instruction's second word, or the first of one that nvdisasm prints no text for."""
         function = self.functions[-1]
-        if (word := _WORD.match(line)) and function.statements and self.in_code:
-            last = function.statements[-1]
-            if last.control is None and last.first_word is not None and _is_wide(function):
-                last.control = decode_control(int(word[1], 16))
+        if not ((word := _WORD.match(line)) and function.statements and self.in_code and _is_wide(function)):
+            return
+        last = function.statements[-1]
+        if last.first_word is not None and not last.has_second_word:
+            last.control, last.has_second_word = last.control or decode_control(int(word[1], 16)), True
+        elif last.has_second_word:
+            self._statement(f"{UNPRINTED} 0x{word[1]} ; {line}", number)
 
     def _statement(self, line: str, number: int) -> None:
         parts = _STATEMENT.fullmatch(line)
@@ -152,7 +158,7 @@ class _Scanner:
             self._label(parts["label"])
         # Braces mark a pair that sm_50 to sm_62 issue together.
         text = _REMARK.sub("", parts["rest"]).lstrip("{ \t").rstrip("; \t")
-        text = text.removesuffix("}") if "{" not in text else text
+        text = text.removesuffix("}").rstrip("; \t") if text.count("}") > text.count("{") else text
         if not text or text.startswith("."):
             return
         function = self.functions[-1]

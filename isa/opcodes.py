@@ -8,6 +8,9 @@ from cyclestack.errors import InputError
 from cyclestack.isa.opcode_classes import Latency, OpcodeClass, Pipe, Role, Space
 from cyclestack.isa.program import Instruction
 
+# nvdisasm shows some instructions of NVIDIA's libraries as bare bits. They can be listed, but not run.
+UNPRINTED = "UNPRINTED"
+
 
 def _memory(space: Space, role: Role, pipe: Pipe = Pipe.LSU) -> OpcodeClass:
     return OpcodeClass(pipe, Latency.MEMORY, space, role)
@@ -83,7 +86,7 @@ _GROUPS = {
     OpcodeClass(Pipe.ADU, Latency.CONTROL): """
         B2R GETLMEMBASE R2B SETCTAID SETLMEMBASE UCGABAR_ARV:90 UCGABAR_GET:90 UCGABAR_SET:90
         UCGABAR_WAIT:90 UGETNEXTWORKID:100 USETMAXREG:90 USETSHMSZ:90 UVIRTCOUNT:100""",
-    OpcodeClass(Pipe.NONE): "CGAERRBAR:90 ERRBAR NOP PMTRIG",
+    OpcodeClass(Pipe.NONE): f"CGAERRBAR:90 ERRBAR NOP PMTRIG {UNPRINTED}",
 }
 
 

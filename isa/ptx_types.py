@@ -1,7 +1,8 @@
 """Launch-file types for a PTX kernel's parameters.
 
-PTX declares a pointer as a 64-bit integer, and recent compilers declare floats as bare bits, so the
-types are inferred from what the code does with each value. They only seed a launch file.
+PTX declares a pointer as a 64-bit integer, and recent compilers declare floats as bare bits, so types
+are inferred from what the code does with each value. Arguments are checked against them, so where the
+code leaves a doubt the parameter stays untyped.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,10 +12,10 @@ from cyclestack.isa.program import Kernel, Parameter
 from cyclestack.isa.ptx import PtxFunction, PtxInstruction, PtxParameter
 from cyclestack.isa.signatures import UNKNOWN_POINTEE, type_bytes
 
-_FLOATS = {"f16": "f16", "f16x2": "f16", "bf16": "bf16", "bf16x2": "bf16", "f32": "f32", "f64": "f64"}
-_INTEGERS = {
-    f"{kind}{bits}": f"{'i' if kind == 's' else 'u'}{bits}" for kind in "bsu" for bits in (8, 16, 32, 64)
-}
+_WIDTHS = (8, 16, 32, 64)
+_NUMBERS = {"f16": "f16", "f16x2": "f16", "bf16": "bf16", "bf16x2": "bf16", "f32": "f32", "f64": "f64"}
+_NUMBERS |= {f"s{bits}": f"i{bits}" for bits in _WIDTHS} | {f"u{bits}": f"u{bits}" for bits in _WIDTHS}
+_BITS = {f"b{bits}": f"u{bits}" for bits in _WIDTHS}
 _ACCESSES = frozenset({"ld", "ldu", "st", "atom", "red", "cp"})
 _CARRY_A_POINTER = {"mov": (1,), "cvta": (1,), "add": (1, 2), "sub": (1,), "selp": (1, 2), "mad": (3,)}
 
@@ -23,13 +24,12 @@ def with_ptx_types(kernel: Kernel, function: PtxFunction) -> Kernel:
     """Name the parameters, and type those that the signature left untyped."""
     if kernel.parameters is None or len(kernel.parameters) != len(function.parameters):
         return kernel
-    floats = _float_registers(function.instructions)
-    loaded, pointees = _follow_parameters(function, floats)
+    uses = _register_types(function.instructions)
+    flow = _ParameterFlow(function, uses)
 
     def described(placed: Parameter, declared: PtxParameter) -> Parameter:
-        type_name = pointees.get(declared.name) or _declared_type(
-            declared, floats.get(loaded.get(declared.name, ""))
-        )
+        type_name = flow.pointer_type(declared.name) or _number_type(declared.qualifiers)
+        type_name = type_name or uses.get(flow.loaded_into.get(declared.name, ""))
         fits = type_name is not None and not declared.is_array and type_bytes(type_name) == placed.size_bytes
         is_generated = declared.name.startswith(f"{function.name}_param_")
         name = None if is_generated else declared.name
@@ -38,56 +38,59 @@ def with_ptx_types(kernel: Kernel, function: PtxFunction) -> Kernel:
     return replace(kernel, parameters=tuple(map(described, kernel.parameters, function.parameters)))
 
 
-def _declared_type(parameter: PtxParameter, used_as: str | None) -> str | None:
-    if "ptr" in parameter.qualifiers:
-        return UNKNOWN_POINTEE
-    return _element_type(parameter.qualifiers, used_as)
+def _number_type(words: Sequence[str]) -> str | None:
+    return next((_NUMBERS[word] for word in words if word in _NUMBERS), None)
 
 
-def _element_type(words: Sequence[str], used_as: str | None) -> str | None:
-    for word in words:
-        if word in _FLOATS:
-            return _FLOATS[word]
-        if word in _INTEGERS:
-            return used_as if used_as and word.startswith("b") else _INTEGERS[word]
-    return None
+def _register_types(instructions: Sequence[PtxInstruction]) -> dict[str, str]:
+    """Give the type of each register that arithmetic touches. Floats win: their bits get integer work too."""
+    uses: dict[str, str] = {}
+    for _, _, opcode, operands in instructions:
+        for position, operand in enumerate(operands):
+            # A conversion names its result's type first.
+            own = _number_type(opcode if position == 0 else opcode[::-1])
+            if own and not operand.is_address and ("f" in own or opcode[0] not in _ACCESSES):
+                uses |= {name: own for name in operand.names if "f" not in uses.get(name, "")}
+    return uses
 
 
-def _float_registers(instructions: Sequence[PtxInstruction]) -> dict[str, str]:
-    floats = {}
-    for instruction in instructions:
-        types = [word for word in instruction.opcode if word in _FLOATS or word in _INTEGERS]
-        for position, operand in enumerate(instruction.operands):
-            own = types[:1] if position == 0 else types[-1:]  # a conversion names its result's type first
-            if own and own[0] in _FLOATS and not operand.is_address:
-                floats |= dict.fromkeys(operand.names, _FLOATS[own[0]])
-    return floats
+class _ParameterFlow:
+    """Follows each parameter, in program order, to the memory accesses whose address it is the base of."""
 
+    def __init__(self, function: PtxFunction, uses: Mapping[str, str]) -> None:
+        self.loaded_into: dict[str, str] = {}
+        self._uses = uses
+        self._declared = {parameter.name for parameter in function.parameters}
+        self._pointers = {each.name for each in function.parameters if "ptr" in each.qualifiers}
+        self._pointees: dict[str, str] = {}
+        self._bases: dict[str, set[str]] = {}  # a register, to the parameters that were added to make it
+        for instruction in function.instructions:
+            self._follow(instruction)
 
-def _follow_parameters(
-    function: PtxFunction, floats: Mapping[str, str]
-) -> tuple[dict[str, str], dict[str, str]]:
-    """Give the register that each parameter is loaded into, and the type of those used as addresses."""
-    declared = {parameter.name for parameter in function.parameters}
-    loaded: dict[str, str] = {}
-    holds: dict[str, str] = {}  # register to the parameter that it is an offset from
-    converted: set[str] = set()  # by cvta, so certainly pointers
-    pointees: dict[str, str] = {}
-    for _, _, opcode, operands in function.instructions:
+    def pointer_type(self, parameter: str) -> str | None:
+        return self._pointees.get(parameter, UNKNOWN_POINTEE if parameter in self._pointers else None)
+
+    def _follow(self, instruction: PtxInstruction) -> None:
+        _, _, opcode, operands = instruction
         addresses = [name for operand in operands if operand.is_address for name in operand.names]
         values = [name for operand in operands if not operand.is_address for name in operand.names]
-        if opcode[:2] == ("ld", "param") and values and declared.intersection(addresses):
-            loaded[addresses[0]], holds[values[0]] = values[0], addresses[0]
+        if opcode[:2] == ("ld", "param") and values and self._declared.intersection(addresses):
+            self.loaded_into[addresses[0]], self._bases[values[0]] = values[0], {addresses[0]}
         elif opcode[0] in _ACCESSES:
-            element = _element_type(opcode, next((floats[each] for each in values if each in floats), None))
-            for parameter in (holds[name] for name in addresses if name in holds):
-                pointees.setdefault(parameter, f"{element}*" if element else UNKNOWN_POINTEE)
+            self._access(opcode, addresses, values)
         elif values:
             carriers = [
                 operands[each] for each in _CARRY_A_POINTER.get(opcode[0], ()) if each < len(operands)
             ]
-            sources = [holds[name] for operand in carriers for name in operand.names if name in holds]
-            if sources:
-                holds[values[0]] = next((each for each in sources if each in converted), sources[0])
-                converted.update(sources if opcode[0] == "cvta" else ())
-    return loaded, dict.fromkeys(converted, UNKNOWN_POINTEE) | pointees
+            bases = {base for each in carriers for name in each.names for base in self._bases.get(name, ())}
+            self._bases[values[0]] = bases & self._pointers or bases
+            if opcode[0] == "cvta" and len(bases) == 1:
+                self._pointers |= bases
+
+    def _access(self, opcode: Sequence[str], addresses: Sequence[str], values: Sequence[str]) -> None:
+        floats = (self._uses[name] for name in values if "f" in self._uses.get(name, ""))
+        bits = (_BITS[word] for word in opcode if word in _BITS)
+        element = _number_type(opcode) or next(floats, None) or next(bits, None)
+        for bases in (self._bases.get(name, set()) for name in addresses):
+            if element and len(bases) == 1:
+                self._pointees.setdefault(min(bases), f"{element}*")

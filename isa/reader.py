@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cyclestack.errors import InputError
-from cyclestack.isa.binaries import program_from_binary
 from cyclestack.isa.architectures import DEFAULT_SM
+from cyclestack.isa.binaries import program_from_binary
 from cyclestack.isa.compiler import compile_cuda
 from cyclestack.isa.elf import ELF_MAGIC, is_cubin
 from cyclestack.isa.files import read_bytes, read_text
@@ -16,8 +16,8 @@ from cyclestack.isa.ncu_csv import parse_metric_pages, parse_source_pages
 from cyclestack.isa.opcodes import OPCODES
 from cyclestack.isa.profiled import program_from_pages
 from cyclestack.isa.program import Program
-from cyclestack.isa.signatures import with_declarations
 from cyclestack.isa.sass import parse_listing
+from cyclestack.isa.signatures import with_declarations
 from cyclestack.isa.triton import metadata_file, program_from_triton
 
 MAX_FILE_BYTES = 256 << 20  # of text or of one cubin; a library may be of any size
@@ -59,21 +59,29 @@ def read_program(
         return Program(tuple(with_declarations(each, source) for each in kernels))
     if include_dirs or defines:
         raise InputError(f"{path}: -I and -D apply only to CUDA source in a .cu file; drop them")
-    if (path.is_dir() or path.suffix in (".json", ".cubin", ".ttir")) and (metadata := metadata_file(path)):
+    if metadata := metadata_file(path):
         return program_from_triton(metadata, kernel)
     if path.is_dir():
         raise InputError(f"{path}: this folder holds no compiled Triton kernel; give {_KINDS}")
     if is_cubin(head):
         _check_size(path)
         return program_from_cubins([read_bytes(path)], path, kernel)
-    if head.startswith(_CONTAINER_MAGICS):
+    if is_container(path):
         return program_from_binary(path, sm, kernel)
     _check_is_text(path, head)
     return _program_from_text(read_text(path), path, sm, kernel)
 
 
+def is_container(path: Path) -> bool:
+    """Tell a fatbin, an object file, a library or an executable: they may hold thousands of kernels."""
+    head = read_bytes(path, _HEAD_BYTES) if path.is_file() else b""
+    return head.startswith(_CONTAINER_MAGICS) and not is_cubin(head)
+
+
 def _program_from_text(text: str, path: Path, sm: int | None, kernel: str | None) -> Program:
     origin = str(path)
+    if not text.strip():
+        raise InputError(f"{path}: is empty; give {_KINDS}")
     if _SASS_OFFSET.search(text):
         return parse_listing(text, origin, kernel, sm)
     if pages := parse_source_pages(text, origin):
@@ -86,7 +94,7 @@ def _program_from_text(text: str, path: Path, sm: int | None, kernel: str | None
         raise InputError(f"{path}: holds Nsight Compute's metrics but no code; export it with --page source")
     if path.suffix.lower() == ".sass" or any(word[1] in OPCODES for word in _FIRST_WORD.finditer(text)):
         return parse_listing(text, origin, kernel, sm)
-    raise InputError(f"{path}: {'holds no GPU code' if text.strip() else 'is empty'}; give {_KINDS}")
+    raise InputError(f"{path}: holds no GPU code; give {_KINDS}")
 
 
 def _read_head(path: Path) -> bytes:

@@ -13,6 +13,7 @@ from cyclestack.isa.program import Kernel, Parameter, Program
 from cyclestack.isa.signatures import UNKNOWN_POINTEE, type_bytes
 
 _WARP_LANES = 32
+_TELLING_SUFFIXES = (".json", ".cubin", ".ttir")
 _SIGNATURE = re.compile(r"tt\.func public @\S+?\((.*)")
 _ARGUMENT = re.compile(r"%([\w.$-]+): (!tt\.ptr<)?([\w!.]+)")
 _TYPES = {"i1": "u8", "bf16": "bf16"} | {
@@ -27,13 +28,11 @@ def cache_folder(compiled: object) -> Path | None:
 
 
 def metadata_file(path: Path) -> Path | None:
-    """Find the metadata, given a cache folder or a file in one."""
+    """Find the metadata, given a cache folder or a file in one. Its PTX is read as any other PTX."""
+    if not path.is_dir() and path.suffix not in _TELLING_SUFFIXES:
+        return None
     candidates = sorted(path.glob("*.json")) if path.is_dir() else [path.with_suffix(".json")]
-    found = [
-        each
-        for each in candidates
-        if all(each.with_suffix(x).is_file() for x in (".json", ".cubin", ".ttir"))
-    ]
+    found = [each for each in candidates if all(each.with_suffix(x).is_file() for x in _TELLING_SUFFIXES)]
     if len(found) > 1:
         raise InputError(f"{path}: holds {len(found)} Triton kernels; name one's file, such as {found[0]}")
     return found[0] if found else None

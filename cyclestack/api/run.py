@@ -24,6 +24,7 @@ def run(
 ) -> Profile:
     """Simulate the launches of `input` and give each instruction's cycle stack.
 
+    `input` is a path, or a compiled Triton kernel, whose launch needs only `grid` and `args`.
     `launch` is a launch file, or its keys as a mapping, or a list of those. In a mapping, `args` may
     hold NumPy arrays and scalars: `{"grid": 4, "block": 256, "args": [np.float32(2), x, y, len(x)]}`.
     `gpu` is a preset's name, a file or a `Gpu`, and `overrides` changes its fields by dotted key.

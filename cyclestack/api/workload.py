@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,8 +19,9 @@ from cyclestack.api.inputs import (
     read_code,
 )
 from cyclestack.errors import CyclestackWarning, InputError
-from cyclestack.isa.names import kernel_filter, no_kernel_error
-from cyclestack.isa.program import Program
+from cyclestack.isa.names import function_name, kernel_filter, no_kernel_error
+from cyclestack.isa.program import Kernel
+from cyclestack.isa.reader import is_container
 from cyclestack.models.gpu import Gpu
 from cyclestack.models.loading import default_gpu
 from cyclestack.traces.launch import Launch, make_launch, read_launches
@@ -71,11 +73,15 @@ def open_workload(
 
     from cyclestack.traces.emulator import emulate
 
-    program = read_code(path, chosen, kernel, include_dirs, defines)
-    launches = _launches(launch, path, program)
-    if kernel is not None and len({each.kernel for each in launches}) > 1:
-        # Launches that are not asked for still run, since later ones read what they write.
-        program = read_code(path, chosen, None, include_dirs, defines)
+    if is_container(path):  # a library holds thousands of kernels: read only those that are launched
+        launches = _launches(launch, path)
+        program = read_code(path, chosen, _launched_kernels(launches, kernel), include_dirs, defines)
+    else:
+        program = read_code(path, chosen, kernel, include_dirs, defines)
+        launches = _launches(launch, path, program.kernels)
+        if kernel is not None and len({each.kernel for each in launches}) > 1:
+            # Launches that are not asked for still run, since later ones read what they write.
+            program = read_code(path, chosen, None, include_dirs, defines)
     target = chosen or choose_gpu(default_gpu(program.kernels[0].sm), overrides)
 
     def traces() -> Iterator[Trace]:
@@ -87,8 +93,8 @@ def open_workload(
     )
 
 
-def _launches(launch: LaunchChoice, path: Path, program: Program) -> tuple[Launch, ...]:
-    blocks = {each.block for each in program.kernels}
+def _launches(launch: LaunchChoice, path: Path, kernels: Sequence[Kernel] = ()) -> tuple[Launch, ...]:
+    blocks = {each.block for each in kernels}
     defaults = {"block": blocks.pop()} if len(blocks) == 1 and None not in blocks else {}
     if launch is None:
         launch = path.parent / f"{path.stem}.toml"
@@ -105,6 +111,14 @@ def _launches(launch: LaunchChoice, path: Path, program: Program) -> tuple[Launc
     return tuple(
         make_launch({**defaults, **each}, f"launch {number}") for number, each in enumerate(launch, 1)
     )
+
+
+def _launched_kernels(launches: Sequence[Launch], pattern: str | None) -> str | None:
+    """Give a pattern for the kernels that the launches name. The user's own may pick among namesakes."""
+    names = sorted({each.kernel or "" for each in launches})
+    if "" in names or (pattern is not None and len(names) == 1):
+        return pattern
+    return "|".join(f"^{re.escape(function_name(name))}$" for name in names)
 
 
 def _matching(traces: Iterable[Trace], pattern: str | None, path: Path) -> Iterator[Trace]:

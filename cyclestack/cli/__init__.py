@@ -23,6 +23,7 @@ COMMANDS = {
     "measure": "Run a kernel, or our microbenchmarks, on this machine's GPU and save the measurement.",
     "inspect": "List the kernels of a file, without simulating.",
     "trace": "Write every instruction that the launches execute, for us or for Accel-Sim.",
+    "init": "Draft a launch file for a kernel.",
     "gpus": "List the GPU presets, or one GPU's fields with their origins.",
     "examples": "List the bundled kernels, or copy them to a folder.",
     "counters check": "Decide whether a hybrid counter array can lose a count.",

@@ -1,0 +1,35 @@
+"""`cyclestack init`."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import cyclestack
+from cyclestack.cli import options
+from cyclestack.cli.output import print_json, tell
+
+
+def command(
+    input: options.Input,
+    output: Annotated[
+        Path | None,
+        typer.Option("-o", "--output", metavar="FILE", help="Write it here. Default: standard output."),
+    ] = None,
+    gpu: options.GpuChoice = None,
+    kernel: options.KernelPattern = None,
+    include_dirs: options.IncludeDirs = None,
+    defines: options.Defines = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Draft a launch file with the kernel's typed arguments, for you to fill in."""
+    text = cyclestack.init(
+        input, output=output, gpu=gpu, kernel=kernel, include_dirs=include_dirs or (), defines=defines or ()
+    )
+    if as_json:
+        print_json({"format": 1, **tomllib.loads(text)})
+    elif output is None:
+        print(text, end="")
+    if output is not None:
+        tell(f"Wrote {output}. Fill it in, then: cyclestack run {input} --launch {output}")

@@ -1,0 +1,182 @@
+"""CUDA source, cubins and the files that embed them."""
+
+import gzip
+import random
+import struct
+
+import numpy as np
+import pytest
+from command_line import json_of, refusal_of
+from cuda_tools import needs_gcc, needs_toolkit, tool, written
+from ptx_samples import SCALE
+
+from cyclestack.errors import InputError, MissingToolError
+from cyclestack.isa.compiler import compile_cuda
+from cyclestack.isa.elf import read_cubin
+from cyclestack.isa.program import Parameter
+from cyclestack.isa.reader import read_program
+from cyclestack.traces.emulator import execute
+from cyclestack.traces.launch import make_launch
+
+pytestmark = needs_toolkit
+
+SOURCE = """
+__constant__ int weights[4] = {1, 10, 100, 1000};
+__device__ int bias = 7;
+__device__ int *to_bias = &bias;
+__device__ __noinline__ int twice(int x) { return 2 * x; }
+__device__ __noinline__ int negated(int x) { return -x; }
+__device__ int (*choices[2])(int) = {twice, negated};
+namespace demo {
+template <int N> __global__ void weigh(int *out, short shift) {
+  __shared__ int tile[N];
+  tile[threadIdx.x] = weights[threadIdx.x % 4];
+  __syncthreads();
+  out[threadIdx.x] = choices[threadIdx.x / 4](tile[7 - threadIdx.x]) + *to_bias + shift;
+}
+template __global__ void weigh<8>(int *, short);
+}
+extern "C" __global__ void clear(double *__restrict__ data, size_t n) { data[n] = 0; }
+"""
+WEIGHED = [2008, 208, 28, 10, -992, -92, -2, 7]
+
+
+def weighed(program):
+    launch = make_launch({"kernel": "weigh", "grid": 1, "block": 8, "args": [np.zeros(8, np.int32), 1]})
+    return execute(program, [launch])["arg0"].tolist()
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    return written(tmp_path_factory.mktemp("code") / "weigh.cu", SOURCE)
+
+
+@pytest.fixture(scope="module")
+def cubin(source):
+    return written(source.with_suffix(".cubin"), compile_cuda(source, 86))
+
+
+@pytest.mark.parametrize(("sm", "parameter_base"), [(75, 0x160), (90, 0x210), (120, 0x380)])
+def test_source_gives_kernels_with_their_resources_lines_and_data(source, sm, parameter_base):
+    program = read_program(source, sm=sm)
+    clear, weigh = sorted(program.kernels, key=lambda kernel: kernel.name)
+    assert (weigh.sm, weigh.static_shared_bytes, weigh.parameter_base) == (sm, 32, parameter_base)
+    assert weigh.parameters == (Parameter(0, 8, "i32*", "out"), Parameter(8, 2, "i16", "shift"))
+    assert clear.parameters == (Parameter(0, 8, "f64*", "data"), Parameter(8, 8, "u64", "n"))
+    assert weigh.constant_banks[3] == struct.pack("<4i", 1, 10, 100, 1000)
+    assert next(each for each in weigh.instructions if each.opcode == "BAR").source.text == "__syncthreads();"
+    assert weighed(program) == WEIGHED
+
+
+def test_headers_and_macros(tmp_path):
+    (tmp_path / "include").mkdir()
+    written(tmp_path / "include" / "size.h", "#define SIZE (ROWS * 4)")
+    text = "#include <cuda_fp16.h>\n#include <mma.h>\n#include <size.h>\n"
+    text += "__global__ void f(half *x) { __shared__ half s[SIZE];"
+    text += " s[threadIdx.x] = *x; __syncthreads(); *x = s[1]; }"
+    program = read_program(
+        written(tmp_path / "f.cu", text), include_dirs=[tmp_path / "include"], defines=["ROWS=8"]
+    )
+    assert (program.kernels[0].static_shared_bytes, program.kernels[0].parameters[0].type) == (64, "f16*")
+
+
+def test_a_compile_error_names_its_line(tmp_path):
+    message = refusal_of("inspect", written(tmp_path / "f.cu", "\n__global__ void f() { missing(); }"))
+    assert 'f.cu(2): error: identifier "missing" is undefined' in message
+
+
+def test_volta_asks_for_cuda_12(source, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(MissingToolError, match="does not handle sm_70; put a CUDA 12 nvcc"):
+        read_program(source, sm=70)
+
+
+def test_kernels_are_chosen_by_name(cubin):
+    assert [each.name for each in read_program(cubin, kernel="^cl").kernels] == ["clear"]
+    assert "no kernel matches 'nope'; choose from clear, weigh" in refusal_of(
+        "inspect", cubin, "--kernel", "nope"
+    )
+
+
+def test_the_disassemblers_listings_agree_with_the_cubin(cubin, tmp_path):
+    def code(path):
+        (kernel,) = read_program(path, kernel="weigh").kernels
+        return [(each.text, each.control) for each in kernel.instructions]
+
+    assert code(written(tmp_path / "a.txt", tool("cuobjdump", "-sass", cubin))) == code(cubin)
+    assert code(written(tmp_path / "b.txt", tool("nvdisasm", "-hex", cubin))) == code(cubin)
+
+
+@needs_gcc
+@pytest.mark.parametrize(
+    "options", [["-cubin", "-G"], ["-c", "-rdc=true"]], ids=["debug", "relocatable object"]
+)
+def test_device_functions_in_other_sections_are_linked(tmp_path, options):
+    # A debug build reads __constant__ data through a generic pointer, which the emulator does not follow.
+    source = written(
+        tmp_path / "weigh.cu", SOURCE.replace("__constant__", "__device__") if "-G" in options else SOURCE
+    )
+    tool("nvcc", "-arch=sm_86", *options, source, "-o", tmp_path / "built")
+    assert weighed(read_program(tmp_path / "built")) == WEIGHED
+
+
+@needs_gcc
+def test_source_with_host_code(tmp_path):
+    text = "#include <cstdio>\n__global__ void f(int *x) { *x = 1; }\nint main() { f<<<1, 1>>>(nullptr); }"
+    assert [each["name"] for each in json_of("inspect", written(tmp_path / "f.cu", text))["kernels"]] == ["f"]
+
+
+def test_a_fat_binary_gives_the_code_that_the_driver_would_choose(cubin, tmp_path):
+    ptx = written(tmp_path / "scale.ptx", SCALE.replace("sm_50", "sm_80").replace("6.0", "7.0"))
+    fat = tmp_path / "both.fatbin"
+    tool(
+        "fatbinary",
+        f"--create={fat}",
+        f"--image3=kind=elf,sm=86,file={cubin}",
+        f"--image3=kind=ptx,sm=80,file={ptx}",
+    )
+
+    def chosen(sm):
+        return {(each.name, each.sm) for each in read_program(fat, sm=sm).kernels}
+
+    assert chosen(89) == chosen(75) == {("weigh", 86), ("clear", 86)}
+    assert chosen(90) == {("scale", 90)}
+
+
+@pytest.mark.parametrize("kept_bytes", [30, 64, 3000])
+def test_a_truncated_cubin_is_refused(cubin, tmp_path, kept_bytes):
+    path = written(tmp_path / "cut.cubin", cubin.read_bytes()[:kept_bytes])
+    assert "cut.cubin: a corrupt ELF file" in refusal_of("inspect", path)
+
+
+def test_damage_to_an_elf_file_never_gives_a_traceback(cubin):
+    image, chance, refused = cubin.read_bytes(), random.Random(0), 0
+    tables = [*range(64), *range(int.from_bytes(image[40:48], "little"), len(image))]
+    for _ in range(150):
+        damaged = bytearray(image)
+        for place in chance.sample(tables, 6):
+            damaged[place] = chance.choice((0, 1, 255, chance.randrange(256)))
+        try:
+            read_cubin(bytes(damaged), "a.cubin")
+        except InputError:
+            refused += 1
+    assert refused
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.sass", b"", "is empty"),
+        ("a.cubin", b"\x89PNG\r\n\x1a\n\0\0", "neither text nor a CUDA binary"),
+        ("a.cu", gzip.compress(b"x", mtime=0), "a gzip archive"),
+        ("a.ncu-rep", b"NVR\0\1", "ncu --import"),
+        ("a.toml", b'kernel = "f"\ngrid = [1, 1, 1]\n', "holds no GPU code"),
+        ("a.txt", b"__global__ void f() {}", "ends in .cu"),
+        ("a.csv", b'"ID","Kernel Name","x.sum"\n"0","f","1"\n', "metrics but no code"),
+        ("a.so", b"\x7fELF" + bytes(100), "a.so: cuobjdump rejects it"),
+    ],
+)
+def test_a_file_of_the_wrong_kind_is_refused(tmp_path, name, content, cause):
+    message = refusal_of("inspect", written(tmp_path / name, content))
+    assert name in message
+    assert cause in message
