@@ -21,7 +21,7 @@ class _NestingLimit(PostLex):
         for token in stream:
             depth += _DEPTH_CHANGE.get(token.type, 0)
             if depth > MAX_NESTING:
-                raise _TooDeepError(token, set())
+                raise _TooDeepError(token, set())  # type: ignore[no-untyped-call]
             yield token
 
 

@@ -52,6 +52,7 @@ def program_from_triton(metadata_path: Path, kernel: str | None = None) -> Progr
             origin=str(metadata_path.parent),
             block=each.block or (metadata["num_warps"] * _WARP_LANES, 1, 1),
             dynamic_shared_bytes=metadata["shared"],
+            builds_tensor_maps=bool(metadata.get("global_scratch_size")),
             parameters=_parameters(each, arguments),
         )
         for each in program.kernels

@@ -120,6 +120,11 @@ class Environment:
             kernel.static_shared_bytes if launch.static_shared_bytes is None else launch.static_shared_bytes
         )
         shared_bytes = (static or 0) + max(launch.dynamic_shared_bytes, kernel.dynamic_shared_bytes or 0)
+        if kernel.builds_tensor_maps:
+            raise InputError(
+                f"{kernel.origin}: {kernel.name} builds descriptors for TMA (the tensor memory accelerator), "
+                "which the emulator lacks; load through pointers instead, or run a recorded trace"
+            )
         if kernel.block not in (None, launch.block):
             raise InputError(
                 f"{launch.origin}: {kernel.name} is built for block = {list(kernel.block or ())}; use that"
