@@ -112,6 +112,12 @@ class _SourceKeyedImpl(caching.CompileResultCacheImpl):  # type: ignore[misc]
 class _SourceKeyedCache(caching.FunctionCache):  # type: ignore[misc]
     _impl_class = _SourceKeyedImpl
 
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba's own first imports its whole compiler and SciPy: half a second, of no use to finished code.
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+        return None
+
     def save_overload(self, signature: Any, result: Any) -> None:
         try:
             super().save_overload(signature, result)

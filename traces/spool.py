@@ -39,7 +39,7 @@ LINK = record(
 ENDS = record(("first", np.int64), ("last", np.int64))
 
 _LISTED = 1 << 62
-_ZEROS = bytes(1 << 20)
+_ZEROS = memoryview(bytes(1 << 22))
 
 
 class _DiskArray:
@@ -54,7 +54,7 @@ class _DiskArray:
         # Real zeros, not a hole: a full disk then raises here, where a write to the mapping would crash.
         while (missing := count * self._dtype.itemsize - self._size_bytes) > 0:
             self._file.seek(self._size_bytes)
-            self._size_bytes += self._file.write(_ZEROS[:missing])
+            self._size_bytes += self._file.write(_ZEROS[: max(missing, self._size_bytes)])
             self.unmap()
 
     def unmap(self) -> None:

@@ -95,7 +95,7 @@ def open_workload(
 
 def _launches(launch: LaunchChoice, path: Path, kernels: Sequence[Kernel] = ()) -> tuple[Launch, ...]:
     blocks = {each.block for each in kernels}
-    defaults = {"block": blocks.pop()} if len(blocks) == 1 and None not in blocks else {}
+    defaults: dict[str, object] = {"block": blocks.pop()} if len(blocks) == 1 and None not in blocks else {}
     if launch is None:
         launch = path.parent / f"{path.stem}.toml"
         if not launch.is_file():

@@ -4,6 +4,8 @@ A command is a function `command` in the module of its name, and a line of COMMA
 the command being run is imported, so `--help` does not wait for NumPy and Numba.
 """
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -32,6 +34,8 @@ COMMANDS = {
     "samplers": "Score TEA, PC and tagging samplers against the exact stacks.",
 }
 BAD_INPUT_STATUS = 2
+INTERRUPTED_STATUS = 130
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -39,6 +43,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     words = sys.argv[1:] if arguments is None else list(arguments)
     in_group = words and any(name.startswith(f"{words[0]} ") for name in COMMANDS)
     group = f"{words.pop(0)} " if in_group else ""
+    # The libraries' imports make many objects that live for ever. Scanning them costs a fifth of a short run.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     try:
         with messages_on_stderr():
             _application(group, words[0] if words else None)(words, prog_name=f"cyclestack {group}".strip())
@@ -46,7 +53,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         typer.echo(f"error: {error}", err=True)
         sys.exit(BAD_INPUT_STATUS)
     except KeyboardInterrupt:
-        sys.exit(130)
+        sys.exit(INTERRUPTED_STATUS)
 
 
 def _application(group: str, chosen: str | None) -> typer.Typer:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from cyclestack.errors import InputError
 from cyclestack.isa.dependences import derive_control
@@ -13,14 +14,15 @@ from cyclestack.isa.names import function_name
 from cyclestack.isa.opcode_classes import Role, Space
 from cyclestack.isa.opcodes import access_bytes, classify
 from cyclestack.isa.program import INSTRUCTION_BYTES, Instruction, Kernel
+from cyclestack.traces.accelsim.addresses import MEMORY, convert_lines
 from cyclestack.traces.accelsim.code import guarded, rebuild
 from cyclestack.traces.accelsim.files import open_kernel_file
 from cyclestack.traces.accelsim.header import Header, read_header
 from cyclestack.traces.accelsim.lanes import STATIC, derive_lanes
-from cyclestack.traces.accelsim.lines import Batch, read_batches
+from cyclestack.traces.accelsim.lines import BATCH_LINES, BATCH_ROWS, Batch, read_batches
 from cyclestack.traces.issues import address_rows
 from cyclestack.traces.jit import Array, record
-from cyclestack.traces.spool import ISSUE, STEPS_PER_MAPPING, Spool, SpooledTrace
+from cyclestack.traces.spool import ISSUE, MAX_ADDRESS, STEPS_PER_MAPPING, Spool, SpooledTrace
 from cyclestack.traces.trace import (
     CONSTANT_WINDOW,
     LOCAL_WINDOW,
@@ -31,9 +33,6 @@ from cyclestack.traces.trace import (
 )
 
 MAX_INSTRUCTIONS = 1 << 20
-_TRACED_WINDOW_BYTES = 1 << 24  # of shared and of local memory, in the traced GPU's generic addresses
-_PAST_OUR_WINDOWS = 1 << 47
-_MEMORY = record(("space", np.int64), ("rows", np.int64), ("width_bytes", np.int64))
 
 _DERIVED_NOTE = (
     "An Accel-Sim trace has no control bits, predicates, uniform registers or constant addresses. "
@@ -61,66 +60,47 @@ class _Importer:
         self._path, self.header = path, header
         self._spool = Spool(header.shape, str(path))
         self._code: list[Instruction] = []  # in order of first appearance, until `finish`
-        self._index_of_key: dict[int, int] = {}
-        self._memory = np.zeros(0, _MEMORY)
+        self._keys = pd.Index(np.zeros(0, np.int64))  # of the same instructions
+        self._memory = np.zeros(0, MEMORY)
         self._copying: set[tuple[int, int]] = set()  # warps between the two lines of an asynchronous copy
+        self._issues = np.zeros(BATCH_LINES, ISSUE)
+        self._addresses = np.zeros((2 * BATCH_ROWS, WARP_LANES), np.int64)
 
     def add(self, batch: Batch) -> None:
-        lines, indices = batch.lines, self._instruction_indices(batch)
-        memory = self._memory[indices]
-        kept = self._kept_lines(lines, memory["rows"] == 2)
-        issues = np.zeros(len(lines), ISSUE)
-        issues["block"], issues["warp"], issues["enabled"] = lines["block"], lines["warp"], lines["mask"]
-        issues["instruction"], issues["address_rows"] = indices, memory["rows"] * lines["has_row"] * kept
-        accesses = lines["has_row"] > 0
-        addresses = self._rebased(batch.addresses, memory[accesses], issues["address_rows"][accesses])
-        self._spool.append(issues[kept], addresses)
+        lines = batch.lines
+        keys = pd.Index(np.ascontiguousarray(lines["key"]))
+        indices = self._keys.get_indexer(keys)
+        if (unseen := np.flatnonzero(indices < 0)).size:
+            firsts = np.unique(keys[unseen], return_index=True)[1]
+            self._learn(batch, lines[np.sort(unseen[firsts])])
+            indices = self._keys.get_indexer(keys)
+        lines["instruction"] = indices
+        if not self.header.grouped:
+            self._drop_shared_halves(lines, np.flatnonzero(self._memory["rows"][indices] == 2))
+        bases = (self.header.shared_base & MAX_ADDRESS, self.header.local_base & MAX_ADDRESS)
+        count, rows = convert_lines(lines, batch.addresses, self._memory, bases, self._issues, self._addresses)
+        self._spool.append(self._issues[:count], self._addresses[:rows])
 
-    def _instruction_indices(self, batch: Batch) -> Array:
-        keys, firsts, inverse = np.unique(batch.lines["key"], return_index=True, return_inverse=True)
-        known = len(self._code)
-        for first in np.sort(firsts[[key not in self._index_of_key for key in keys.tolist()]]):
-            line = batch.lines[first]
+    def _learn(self, batch: Batch, lines: Array) -> None:
+        fresh = []
+        for line in lines:
             try:
-                if len(self._code) == MAX_INSTRUCTIONS:
+                if len(self._code) + len(fresh) == MAX_INSTRUCTIONS:
                     raise InputError(f"over {MAX_INSTRUCTIONS:,} static instructions; the file is damaged")
-                self._code.append(rebuild(*batch.static_fields(line), int(line.pc), int(line.source_line)))
+                fresh.append(rebuild(*batch.static_fields(line), int(line.pc), int(line.source_line)))
             except InputError as error:
                 raise InputError(f"{self._path}:{line.number}: {error}") from None
-            self._index_of_key[int(line.key)] = len(self._code) - 1
-        if fresh := [
-            (classify(new).space, address_rows(new), access_bytes(new)) for new in self._code[known:]
-        ]:
-            self._memory = np.concatenate([self._memory, np.array(fresh, _MEMORY)])
-        indices: Array = np.array([self._index_of_key[key] for key in keys.tolist()])[inverse]
-        return indices
+        memory = [(classify(each).space, address_rows(each), access_bytes(each)) for each in fresh]
+        self._code += fresh
+        self._keys = pd.Index(np.concatenate([self._keys, lines["key"]]))
+        self._memory = np.concatenate([self._memory, np.array(memory, MEMORY)])
 
-    def _kept_lines(self, lines: Array, copies: Array) -> Array:
+    def _drop_shared_halves(self, lines: Array, copies: Array) -> None:
         """The tracer writes a copy twice, its shared half first. Post-processing drops that, and so do we."""
-        kept = np.ones(len(lines), np.bool_)
-        for index in np.flatnonzero(copies & (not self.header.grouped)):
-            warp = (int(lines[index].block), int(lines[index].warp))
-            kept[index] = warp in self._copying
+        for index, warp in zip(copies, lines[copies][["block", "warp"]].tolist(), strict=True):
             self._copying ^= {warp}
-        return kept
-
-    def _rebased(self, addresses: Array, memory: Array, rows: Array) -> Array:
-        """Move each row into our windows, and give each copy a row for its shared destination."""
-        traced = addresses.copy()
-        addresses[(traced >= SHARED_WINDOW) & (traced < CONSTANT_WINDOW + WINDOW_BYTES)] += _PAST_OUR_WINDOWS
-        for space, base, window in (
-            (Space.SHARED, self.header.shared_base, SHARED_WINDOW),
-            (Space.LOCAL, self.header.local_base, LOCAL_WINDOW),
-        ):
-            own = memory["space"] == space
-            addresses[own] = window + traced[own] % _TRACED_WINDOW_BYTES
-            if 0 < base < 1 << 56 and (generic := memory["space"] == Space.GENERIC).any():
-                inside = generic[:, None] & (traced >= base) & (traced < base + _TRACED_WINDOW_BYTES)
-                addresses[inside] = window + traced[inside] - base
-        addresses = np.repeat(addresses, rows, axis=0)
-        widths = memory["width_bytes"][rows == 2, None]
-        addresses[np.cumsum(rows)[rows == 2] - 1] = SHARED_WINDOW + widths * np.arange(WARP_LANES)
-        return addresses
+            if warp in self._copying:
+                lines["instruction"][index] = -1
 
     def finish(self) -> Trace:
         self._check_whole()

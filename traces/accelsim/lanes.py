@@ -19,7 +19,7 @@ def derive_lanes(spool: Spool, statics: Array) -> None:
     """Fill in each step's active lanes and marks."""
     warp, threads = 0, int(np.prod(spool.shape.block))
     while warp < spool.warp_count:
-        warp = _derive_warps(spool.links.items, spool.ends.items, statics, threads, warp)
+        warp = _derive_warps(spool.links.items, spool.ends.items[: spool.warp_count], statics, threads, warp)
         spool.touched(STEPS_PER_MAPPING)
 
 
@@ -38,7 +38,7 @@ def _derive_warp(links: Array, statics: Array, at: int, live: int) -> int:
     steps = before = waiting = last_barrier = 0
     while at:
         link = links[at]
-        static, enabled = statics[link.instruction], np.int64(link.enabled)
+        static, enabled = statics[link.instruction], _wide(link.enabled)
         carried = _carried(links[before], static, statics) if before else live
         # Lanes that share none with the carried group are another group, which was waiting its turn.
         active = (carried | enabled if carried & enabled or not enabled else enabled) or live or 1
@@ -60,9 +60,15 @@ def _derive_warp(links: Array, statics: Array, at: int, live: int) -> int:
 def _carried(before: Record, static: Record, statics: Array) -> int:
     """Give the lanes of the step before that can have come to this one."""
     role, in_sequence = statics[before.instruction].role, static.follows == before.instruction
-    active, enabled = np.int64(before.active), np.int64(before.enabled)
+    active, enabled = _wide(before.active), _wide(before.enabled)
     if role != _BRANCH and role != _EXIT:
         return active if in_sequence else 0
     if in_sequence and active != enabled:
         return active & ~enabled
     return enabled if role == _BRANCH else 0
+
+
+@compiled
+def _wide(mask: int) -> int:
+    """Numba's `int` leaves a mask unsigned, and mixes that with a signed number as a float."""
+    return int(np.int64(mask))

@@ -5,6 +5,7 @@ The text always ends in a line feed, and nothing here steps over one, so no read
 """
 
 from enum import IntEnum
+from string import hexdigits
 
 import numpy as np
 
@@ -35,12 +36,14 @@ SCANNER = record(
 LINE = record(
     *((name, np.int64) for name in ("block", "warp", "mask", "number", "pc", "source_line", "has_row")),
     ("key", np.int64),  # a hash of the pc and the static fields, since device functions reuse pcs
+    ("instruction", np.int64),  # for the importer to fill in
     *((name, np.int64) for name in ("code_start", "code_end", "immediate_start")),  # in the text
 )
 
 LISTED, STRIDED, DELTAS = range(3)
 _LINE_FEED, _SPACE, _HASH, _COMMA, _MINUS, _ZERO, _EQUALS = b"\n #,-0="
-_LOWER_CASE, _A, _E, _I, _T, _W, _X = 0x20, *b"aeitwx"
+_E, _I, _T, _W, _X = b"Eitwx"
+_DIGITS = np.array([int(chr(byte), 16) if chr(byte) in hexdigits else 16 for byte in range(256)], np.int64)
 _KEY_MASK = (1 << 55) - 1
 _MAX_REGISTERS = 16
 _ALL_LANES = (1 << WARP_LANES) - 1
@@ -88,17 +91,13 @@ def _number(scanner: Record, text: Array, radix: int) -> int:
     """Read a field modulo 2**56, which holds any address and keeps the arithmetic from overflowing."""
     negative = _peek(scanner, text) == _MINUS
     at = scanner.at + int(negative)
-    if radix == 16 and text[at] == _ZERO and int(text[at + 1]) | _LOWER_CASE == _X:
+    if radix == 16 and text[at] == _ZERO and text[at + 1] == _X:
         at += 2
     start, value = at, 0
-    while text[at] > _SPACE and text[at] != _COMMA:
-        byte = int(text[at])
-        digit = byte - _ZERO if byte < _ZERO + 10 else (byte | _LOWER_CASE) - _A + 10
-        if not 0 <= digit < radix or _ZERO + 10 <= byte <= _A - _LOWER_CASE - 1:
-            _fail(scanner, Fault.FIELD)
+    while (digit := int(_DIGITS[text[at]])) < radix:
         value = (value * radix + digit) & MAX_ADDRESS
         at += 1
-    if at == start:
+    if at == start or (text[at] > _SPACE and text[at] != _COMMA):
         _fail(scanner, Fault.FIELD)
     scanner.at = at + int(text[at] == _COMMA)
     return -value & MAX_ADDRESS if negative else value
@@ -115,7 +114,7 @@ def _below(scanner: Record, text: Array, radix: int, limit: int, fault: Fault) -
 
 @compiled
 def _comment(scanner: Record, text: Array) -> None:
-    if text[scanner.at + 1] == _E - _LOWER_CASE and scanner.grouped:  # END_TB
+    if text[scanner.at + 1] == _E and scanner.grouped:  # END_TB
         _end_warp(scanner)
         scanner.block = -1
     while text[scanner.at] != _LINE_FEED:
