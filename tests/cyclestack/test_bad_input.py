@@ -95,7 +95,7 @@ def test_an_output_that_must_not_be_written(folder, output, pattern):
         (
             "kernel-1.traceg",
             TRACE.replace("version = 3", "version = 6"),
-            r"traceg:9: tracer version 6 is newer",
+            r"traceg:10: tracer version 6 is newer",
         ),
         ("kernel-1.tracez", "(\xb5/\xfd", r"kernel-1\.tracez: .*convert it to a text"),
         (

@@ -10,7 +10,8 @@ SHARED_BASE, LOCAL_BASE = 0x7F00_0200_0000, 0x7F00_0400_0000
 
 def header(blocks=1, threads=32, version="3", line_numbers=0):
     return (
-        f"-kernel name = _Z4testPf\n-grid dim = ({blocks},1,1)\n-block dim = ({threads},1,1)\n"
+        f"-kernel name = _Z4testPf\n-kernel id = 1\n"
+        f"-grid dim = ({blocks},1,1)\n-block dim = ({threads},1,1)\n"
         f"-shmem = 0\n-nregs = 16\n-binary version = 80\n-shmem base_addr = {SHARED_BASE:#x}\n"
         f"-local mem base_addr = {LOCAL_BASE:#x}\n-accelsim tracer version = {version}\n"
         f"-enable lineinfo = {line_numbers}\n\n#traces format = PC mask\n\n"

@@ -11,7 +11,7 @@ import pandas as pd
 from cyclestack.errors import InputError
 from cyclestack.isa.dependences import derive_control
 from cyclestack.isa.names import function_name
-from cyclestack.isa.opcode_classes import Role, Space
+from cyclestack.isa.opcode_classes import Role
 from cyclestack.isa.opcodes import access_bytes, classify
 from cyclestack.isa.program import INSTRUCTION_BYTES, Instruction, Kernel
 from cyclestack.traces.accelsim.addresses import MEMORY, convert_lines
@@ -21,14 +21,10 @@ from cyclestack.traces.accelsim.header import Header, read_header
 from cyclestack.traces.accelsim.lanes import STATIC, derive_lanes
 from cyclestack.traces.accelsim.lines import BATCH_LINES, BATCH_ROWS, Batch, read_batches
 from cyclestack.traces.issues import address_rows
-from cyclestack.traces.jit import Array, record
+from cyclestack.traces.jit import Array
 from cyclestack.traces.spool import ISSUE, MAX_ADDRESS, STEPS_PER_MAPPING, Spool, SpooledTrace
 from cyclestack.traces.trace import (
-    CONSTANT_WINDOW,
-    LOCAL_WINDOW,
-    SHARED_WINDOW,
     WARP_LANES,
-    WINDOW_BYTES,
     Trace,
 )
 
@@ -78,7 +74,9 @@ class _Importer:
         if not self.header.grouped:
             self._drop_shared_halves(lines, np.flatnonzero(self._memory["rows"][indices] == 2))
         bases = (self.header.shared_base & MAX_ADDRESS, self.header.local_base & MAX_ADDRESS)
-        count, rows = convert_lines(lines, batch.addresses, self._memory, bases, self._issues, self._addresses)
+        count, rows = convert_lines(
+            lines, batch.addresses, self._memory, bases, self._issues, self._addresses
+        )
         self._spool.append(self._issues[:count], self._addresses[:rows])
 
     def _learn(self, batch: Batch, lines: Array) -> None:

@@ -94,8 +94,8 @@ def _number(scanner: Record, text: Array, radix: int) -> int:
     if radix == 16 and text[at] == _ZERO and text[at + 1] == _X:
         at += 2
     start, value = at, 0
-    while (digit := int(_DIGITS[text[at]])) < radix:
-        value = (value * radix + digit) & MAX_ADDRESS
+    while _DIGITS[text[at]] < radix:
+        value = (value * radix + _DIGITS[text[at]]) & MAX_ADDRESS
         at += 1
     if at == start or (text[at] > _SPACE and text[at] != _COMMA):
         _fail(scanner, Fault.FIELD)
