@@ -92,6 +92,8 @@ def _program_from_text(text: str, path: Path, sm: int | None, kernel: str | None
         raise InputError(f"{path}: looks like CUDA source; give the kernel in a file whose name ends in .cu")
     if parse_metric_pages(text, origin):
         raise InputError(f"{path}: holds Nsight Compute's metrics but no code; export it with --page source")
+    if path.suffix.lower() == ".csv":
+        raise InputError(f"{path}: has no Address and Source columns; export it with ncu --page source --csv")
     if path.suffix.lower() == ".sass" or any(word[1] in OPCODES for word in _FIRST_WORD.finditer(text)):
         return parse_listing(text, origin, kernel, sm)
     raise InputError(f"{path}: holds no GPU code; give {_KINDS}")

@@ -173,6 +173,7 @@ def test_damage_to_an_elf_file_never_gives_a_traceback(cubin):
         ("a.toml", b'kernel = "f"\ngrid = [1, 1, 1]\n', "holds no GPU code"),
         ("a.txt", b"__global__ void f() {}", "ends in .cu"),
         ("a.csv", b'"ID","Kernel Name","x.sum"\n"0","f","1"\n', "metrics but no code"),
+        ("a.csv", b"#,Source\n0,EXIT\n", "no Address and Source columns"),
         ("a.so", b"\x7fELF" + bytes(100), "a.so: cuobjdump rejects it"),
     ],
 )
