@@ -37,11 +37,11 @@ def take_census(trace: Trace, enough_steps: float | None) -> Census:
     With None, all of the launch will be simulated, and one block is enough for the progress bar.
     """
     total_blocks = trace.shape.blocks
-    sums = as_table(count_launch(trace, _scattered(total_blocks, 0, 1)))
+    sums = as_table(count_launch(trace, scattered(total_blocks, 0, 1)))
     counted = 1
     while enough_steps and counted < total_blocks and 2 * (steps := sums[:, 0].sum()) <= _MOST_STEPS:
         wanted = min(2 * counted if steps > _STEPS_IF_SETTLED / 16 else 8 * counted, total_blocks)
-        more = as_table(count_launch(trace, _scattered(total_blocks, counted, wanted)))
+        more = as_table(count_launch(trace, scattered(total_blocks, counted, wanted)))
         change = np.abs((sums + more) / wanted - sums / counted).sum(axis=0)
         sums, counted = sums + more, wanted
         settled = (change <= _SETTLED_CHANGE * sums.sum(axis=0) / counted).all()
@@ -52,7 +52,7 @@ def take_census(trace: Trace, enough_steps: float | None) -> Census:
     return Census(counted, sums / counted)
 
 
-def _scattered(total: int, start: int, stop: int) -> Array:
+def scattered(total: int, start: int, stop: int) -> Array:
     """Give part of a permutation of the blocks, of which every prefix is spread evenly over the grid."""
     stride = max(int(total * _GOLDEN_SECTION), 1)
     while gcd(stride, total) != 1:

@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 
 import pandas as pd
 
+from cyclestack.api.inputs import choose_gpu
 from cyclestack.errors import InputError
 from cyclestack.models.gpu import Gpu
 from cyclestack.models.loading import PRESETS, load_gpu
@@ -19,7 +19,7 @@ def gpus(
         if overrides:
             raise InputError("--set: there is no GPU to change; name a preset or a file")
         return pd.DataFrame([_summary(load_gpu(name)) for name in PRESETS])
-    settings = load_gpu(Path(gpu), overrides).fields()
+    settings = choose_gpu(gpu, overrides).fields()
     rows = [(setting.key, setting.value, setting.origin.value, setting.source) for setting in settings]
     return pd.DataFrame(rows, columns=["field", "value", "origin", "source"])
 

@@ -1,5 +1,6 @@
 """`cyclestack.init`."""
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,10 +9,15 @@ from cyclestack.api.inputs import GpuChoice, Input, PathLike, choose_gpu, input_
 from cyclestack.errors import InputError
 from cyclestack.isa.files import replacing
 from cyclestack.isa.names import list_names
-from cyclestack.traces.launch_drafts import draft_launch, format_launches
+from cyclestack.isa.program import Kernel
+from cyclestack.measure.recognising import is_profile
+from cyclestack.traces.launch_drafts import LaunchDraft, draft_launch, format_launches
 
 MAX_DRAFTED_KERNELS = 32
 _HEADING = "A draft: set the placeholders, and every argument's count, fill or value."
+_PROFILE_HEADING = (
+    "From a profile, which records the shape of a launch but not its arguments. Check each guess."
+)
 
 
 def init(
@@ -25,24 +31,40 @@ def init(
 ) -> str:
     """Give the text of a launch file for the kernels of `input`, and write it to `output` if that is given.
 
-    Types, names and order of the arguments come from the code. Sizes and values are placeholders.
+    Types, names and order of the arguments come from the code. Sizes and values are placeholders, unless
+    `input` is a profile: then they are guessed from its counts.
     """
     path = input_path(input)
-    kernels = read_code(path, None if gpu is None else choose_gpu(gpu), kernel, include_dirs, defines).kernels
+    if profile := _profile_files(path, gpu):
+        from cyclestack.api.profiles import profiled_drafts, profiled_launches
+
+        text = format_launches(profiled_drafts(profiled_launches(profile, kernel)), _PROFILE_HEADING)
+    else:
+        program = read_code(path, None if gpu is None else choose_gpu(gpu), kernel, include_dirs, defines)
+        text = format_launches(_drafts(program.kernels, path), _HEADING)
+    if output is not None:
+        write_draft(text, Path(output))
+    return text
+
+
+def _profile_files(path: Path, gpu: GpuChoice) -> list[Path]:
+    """A source page makes a profile together with its raw page, which --gpu names."""
+    if isinstance(gpu, str | os.PathLike) and path.suffix == Path(gpu).suffix == ".csv":
+        return [path, Path(gpu)]
+    return [path] if is_profile(path) else []
+
+
+def _drafts(kernels: Sequence[Kernel], path: Path) -> list[LaunchDraft]:
     if len(kernels) > MAX_DRAFTED_KERNELS:
         names = list_names(each.symbol for each in kernels)
         raise InputError(
             f"{path}: {len(kernels)} kernels are too many for one draft; pass --kernel with one of {names}"
         )
     namesakes = Counter(each.name for each in kernels)
-    drafts = [
+    return [
         draft_launch(each, {"kernel": each.symbol if namesakes[each.name] > 1 else each.name})
         for each in kernels
     ]
-    text = format_launches(drafts, _HEADING)
-    if output is not None:
-        write_draft(text, Path(output))
-    return text
 
 
 def write_draft(text: str, path: Path) -> None:

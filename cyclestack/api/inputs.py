@@ -11,8 +11,9 @@ from cyclestack.isa.names import kernel_filter, no_kernel_error
 from cyclestack.isa.program import Program
 from cyclestack.isa.reader import read_program
 from cyclestack.isa.triton import cache_folder
+from cyclestack.measure.recognising import is_profile
 from cyclestack.models.gpu import Gpu
-from cyclestack.models.loading import load_gpu
+from cyclestack.models.loading import PRESETS, load_gpu
 from cyclestack.traces.recorded import RecordedLaunch, Recording
 
 _EXAMPLE_PREFIX = "example:"
@@ -43,6 +44,10 @@ def input_path(input: Input) -> Path:
 def choose_gpu(gpu: PathLike | Gpu, overrides: Mapping[str, object] | None = None) -> Gpu:
     if isinstance(gpu, Gpu):
         return gpu.override(overrides) if overrides else gpu
+    if is_profile(Path(gpu)) and str(gpu) not in PRESETS:
+        from cyclestack.api.profiles import read_gpu
+
+        return choose_gpu(read_gpu(Path(gpu)), overrides)
     return load_gpu(Path(gpu), overrides)
 
 
@@ -53,6 +58,10 @@ def read_code(
         raise InputError(
             'include_dirs and defines: a bare string would be read letter by letter; write ["..."]'
         )
+    if is_profile(path):
+        from cyclestack.api.profiles import profiled_launches, profiled_program
+
+        return profiled_program(profiled_launches([path], kernel))
     folders = [Path(folder) for folder in include_dirs]
     sm = gpu.sm_version if gpu else None
     return read_program(path, sm=sm, include_dirs=folders, defines=defines, kernel=kernel)

@@ -1,8 +1,8 @@
 """`cyclestack.measure`."""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cache
 from pathlib import Path
 
 from cyclestack.api.workload import PathLike, input_path
@@ -13,7 +13,7 @@ from cyclestack.isa.elf import is_cubin
 from cyclestack.isa.files import read_bytes, read_text, replacing
 from cyclestack.measure.hardware.collecting import Progress, collect, open_device
 from cyclestack.measure.hardware.driver import Device
-from cyclestack.measure.hardware.jobs import Job, prepare_job
+from cyclestack.measure.hardware.jobs import Job, prepare_jobs
 from cyclestack.measure.measurement import Measurement
 from cyclestack.measure.storage import save_measurements
 from cyclestack.measure.suite.benchmarks import suite_for
@@ -52,7 +52,7 @@ def measure(
     else:
         source, launch_file = _files(input, launch)
         gpu = open_device(device)
-        jobs = [prepare_job(_image(source, gpu.sm_version, include_dirs, defines), source, launch_file)]
+        jobs = prepare_jobs(_image(source, gpu.sm_version, include_dirs, defines), source, [launch_file])
         saved = None if output is None else Path(output)
     limit_seconds = SUITE_LIMIT_SECONDS if suite else None
     found = collect(gpu, jobs, power_seconds, limit_seconds, progress or (lambda activity, done: None))
@@ -89,11 +89,12 @@ def _suite_jobs(gpu: Device, folder: Path) -> Iterator[Job]:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"{folder}: cannot be made a folder: {error.strerror}; choose another") from None
-    image = cache(lambda source: _image(source, gpu.sm_version))
+    launch_files = defaultdict(list)
     for benchmark in suite_for(gpu.attributes["multiprocessor_count"], gpu.attributes["l2_cache_size"]):
-        launch_file = benchmark.write_launch(folder / f"{benchmark.name}.toml")
-        yield prepare_job(image(benchmark.source), benchmark.source, launch_file)
+        launch_files[benchmark.source].append(benchmark.write_launch(folder / f"{benchmark.name}.toml"))
     for source in map(example_source, example_names()):
-        with replacing(launch_file := folder / f"example-{source.stem}.toml") as scratch:
+        launch_files[source].append(folder / f"example-{source.stem}.toml")
+        with replacing(launch_files[source][0]) as scratch:
             scratch.write_bytes(read_bytes(source.with_suffix(".toml")))
-        yield prepare_job(image(source), source, launch_file)
+    for source, paths in launch_files.items():
+        yield from prepare_jobs(_image(source, gpu.sm_version), source, paths)

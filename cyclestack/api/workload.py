@@ -22,6 +22,7 @@ from cyclestack.errors import CyclestackWarning, InputError
 from cyclestack.isa.names import function_name, kernel_filter, no_kernel_error
 from cyclestack.isa.program import Kernel
 from cyclestack.isa.reader import is_container
+from cyclestack.measure.recognising import is_profile
 from cyclestack.models.gpu import Gpu
 from cyclestack.models.loading import default_gpu
 from cyclestack.traces.launch import Launch, make_launch, read_launches
@@ -73,7 +74,14 @@ def open_workload(
 
     from cyclestack.traces.emulator import emulate
 
-    if is_container(path):  # a library holds thousands of kernels: read only those that are launched
+    if is_profile(path):
+        from cyclestack.api import profiles
+
+        measured = profiles.profiled_launches([path], kernel)
+        program = profiles.profiled_program(measured)
+        chosen = chosen or choose_gpu(profiles.profiled_gpu(measured[0]), overrides)
+        launches = _launches(launch or profiles.default_launch(measured), path, program.kernels)
+    elif is_container(path):  # a library holds thousands of kernels: read only those that are launched
         launches = _launches(launch, path)
         program = read_code(path, chosen, _launched_kernels(launches, kernel), include_dirs, defines)
     else:

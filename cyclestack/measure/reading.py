@@ -5,7 +5,6 @@ import re
 from bisect import insort
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import replace
 from heapq import merge
 from pathlib import Path
@@ -14,11 +13,12 @@ from cyclestack.errors import InputError
 from cyclestack.isa.files import read_text
 from cyclestack.isa.names import kernel_filter, no_kernel_error
 from cyclestack.measure.measurement import Measurement
-from cyclestack.measure.readers.cupti import is_sampling_dump, parse_activity_log, read_sampling_dump
+from cyclestack.measure.readers.cupti import parse_activity_log, read_sampling_dump
 from cyclestack.measure.readers.ncu_pages import parse_ncu_pages
-from cyclestack.measure.readers.ncu_report import is_report, read_report
+from cyclestack.measure.readers.ncu_report import read_report
 from cyclestack.measure.readers.nvidia_smi import parse_power_log
 from cyclestack.measure.readers.nvprof import parse_nvprof
+from cyclestack.measure.recognising import is_report, is_sampling_dump
 from cyclestack.measure.storage import parse_saved
 
 PathLike = str | os.PathLike[str]
@@ -64,20 +64,10 @@ def gather_measurements(
     return kept
 
 
-def _head(path: Path) -> bytes:
-    """The first bytes of a regular file. A pipe can be read only once, and `read_text` reports failures."""
-    with suppress(OSError):
-        if path.is_file():
-            with path.open("rb") as file:
-                return file.read(64)
-    return b""
-
-
 def _read_file(path: Path) -> list[Measurement]:
-    head = _head(path)
-    if is_report(path, head):
+    if is_report(path):
         parts = read_report(path)
-    elif is_sampling_dump(head):
+    elif is_sampling_dump(path):
         parts = read_sampling_dump(path)
     else:
         text = read_text(path)

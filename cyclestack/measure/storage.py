@@ -15,10 +15,10 @@ from cyclestack.errors import InputError
 from cyclestack.isa.files import replacing
 from cyclestack.isa.kernel_json import StoredKernel
 from cyclestack.measure.measurement import Measurement, count_table, sample_table
+from cyclestack.measure.recognising import SAVED_KIND
 
 FORMAT = 1
-_KIND = "cyclestack measurement"
-_MARK = re.compile(rf'"kind"\s*:\s*"{_KIND}"')
+_MARK = re.compile(rf'"kind"\s*:\s*"{SAVED_KIND}"')
 
 
 class _Stored(BaseModel, ser_json_bytes="base64", val_json_bytes="base64"):
@@ -38,7 +38,7 @@ class _Stored(BaseModel, ser_json_bytes="base64", val_json_bytes="base64"):
 
 def save_measurements(measurements: Sequence[Measurement], path: Path) -> None:
     stored = [_store(each, path.parent).model_dump(mode="json") for each in measurements]
-    document = {"kind": _KIND, "format": FORMAT, "version": __version__, "measurements": stored}
+    document = {"kind": SAVED_KIND, "format": FORMAT, "version": __version__, "measurements": stored}
     with replacing(path) as scratch:
         scratch.write_text(json.dumps(document, allow_nan=False), encoding="utf-8")
 

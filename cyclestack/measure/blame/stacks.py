@@ -16,19 +16,10 @@ from cyclestack.measure.blame.causes import Causes
 from cyclestack.measure.measurement import Measurement
 from cyclestack.measure.reasons import UNKNOWN_REASON
 from cyclestack.measure.table_error import ENOUGH_SAMPLES
+from cyclestack.sim.causes import SIGNATURE_EVENTS
 
-# In the order in which a signature names them.
-_EVENTS = (
-    "uncoalesced",
-    "bank_conflict",
-    "divergent",
-    "pipe_busy",
-    "queue_full",
-    "barrier",
-    "icache_miss",
-    "const_miss",
-    "atomic",
-)
+_BRIEF = ("wait", "branch_resolving", "no_instruction")
+_LASTING = ("long_scoreboard", "short_scoreboard", "barrier", "membar", "drain")
 _ISSUING = ("selected", "not_selected")  # states that a warp is in only while its scheduler issues
 
 
@@ -166,16 +157,37 @@ def _blamed(
     events = _counted_events(kernel, table)
     index_of = {instruction.pc: index for index, instruction in enumerate(kernel.instructions)}
     untraced = 0
-    for waiter, reason, weight in stalls[["pc", "reason", "weight"]].itertuples(index=False):
-        cause = causes.of(index_of[waiter], reason)
+    for waiter, reason, outlasting, weight in _by_longest_wait(stalls):
+        cause = causes.of(index_of[waiter], outlasting)
         untraced += 0 if cause.culprits else weight
         for culprit, share in (cause.culprits or {index_of[waiter]: 1.0}).items():
-            signature = "+".join(name for name in _EVENTS if name == cause.event or name in events[culprit])
+            signature = "+".join(
+                name for name in SIGNATURE_EVENTS if name == cause.event or name in events[culprit]
+            )
             component = f"{cause.state}:{signature}".removesuffix(":")
             yield kernel.instructions[culprit].pc, component, waiter, reason, weight * share
     if untraced > 0.01 * stalls["weight"].sum():
         part = untraced / stalls["weight"].sum()
         notes.append(f"{part:.0%} of the stalls led to no producer, and stay on the instructions that waited")
+
+
+def _by_longest_wait(stalls: pd.DataFrame) -> Iterator[tuple[int, str, str, float]]:
+    """Give the PC, the reason sampled, the reason of the wait that ended last, and the weight.
+
+    A stall count or a fetch runs while a load is still under way, and then costs nothing. Samples do not tell
+    how often, so a brief wait is shared among all the waits at its PC by their weights.
+    """
+    at_pc: dict[int, dict[str, float]] = defaultdict(dict)
+    for pc, reason, weight in stalls[["pc", "reason", "weight"]].itertuples(index=False):
+        at_pc[pc][reason] = weight
+    for pc, weights in at_pc.items():
+        brief = sum(weights.get(reason, 0) for reason in _BRIEF)
+        lasting = {reason: weights[reason] for reason in _LASTING if reason in weights}
+        for reason, weight in weights.items():
+            parts = {reason: brief, **lasting} if reason in _BRIEF else {reason: 1.0}
+            yield from (
+                (pc, reason, last, weight * part / sum(parts.values())) for last, part in parts.items()
+            )
 
 
 def _enabled(kernel: Kernel, table: pd.DataFrame) -> list[float]:

@@ -146,9 +146,12 @@ def _loaded_with(
 def _profiled(device: Device, jobs: Sequence[Job], limit_seconds: float | None) -> list[Measurement]:
     with scratch_folder() as folder:
         program = [sys.executable, "-P", "-m", replay.__name__, str(device.index)]
-        for number, job in enumerate(jobs):
-            (cubin := folder / f"{number}.cubin").write_bytes(job.cubin.image)
-            program += [str(cubin), str(job.launch_file.resolve())]
+        cubins = {job.cubin.image: folder / f"{number}.cubin" for number, job in enumerate(jobs)}
+        for image, path in cubins.items():
+            path.write_bytes(image)
+        program += (
+            str(path) for job in jobs for path in (cubins[job.cubin.image], job.launch_file.resolve())
+        )
         return profile_launches(program, sum(len(job.launches) for job in jobs), limit_seconds)
 
 

@@ -1,6 +1,6 @@
 """The launches of one launch file on a GPU, with the contents that the emulator gives their buffers."""
 
-import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,8 @@ import numpy as np
 
 from cyclestack.errors import InputError
 from cyclestack.isa.elf import Cubin, read_cubin
-from cyclestack.isa.modules import program_from_cubins
+from cyclestack.isa.modules import load_cubins
+from cyclestack.isa.names import function_name
 from cyclestack.isa.program import Kernel
 from cyclestack.measure.hardware.driver import Device
 from cyclestack.traces.emulator.arguments import lay_out_arguments
@@ -28,15 +29,17 @@ class Job:
     kernels: tuple[Kernel, ...]  # one for each launch
 
 
-def prepare_job(image: bytes, source: Path, launch_file: Path) -> Job:
-    launches = read_launches(launch_file)
-    names = [launch.kernel for launch in launches if launch.kernel]
-    pattern = (
-        "|".join(re.escape(name.split("::")[-1]) for name in names) if len(names) == len(launches) else None
-    )
-    program = program_from_cubins([image], source, pattern)
-    kernels = tuple(find_kernel(program, launch) for launch in launches)
-    return Job(read_cubin(image, str(source)), launch_file, launches, kernels)
+def prepare_jobs(image: bytes, source: Path, launch_files: Sequence[Path]) -> list[Job]:
+    """Give a job for each launch file of one cubin."""
+    launches = [read_launches(path) for path in launch_files]
+    names = {(launch.kernel or "").split("::")[-1] for each in launches for launch in each}
+    cubin = read_cubin(image, str(source))
+    named = [each.name for each in cubin.kernels if names & {"", each.name, function_name(each.name)}]
+    program = load_cubins([cubin], source, named[0] if len(named) == 1 else None)
+    return [
+        Job(cubin, path, each, tuple(find_kernel(program, launch) for launch in each))
+        for path, each in zip(launch_files, launches, strict=True)
+    ]
 
 
 class LoadedJob:

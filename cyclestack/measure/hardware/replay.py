@@ -1,18 +1,23 @@
 """The program that Nsight Compute profiles. Arguments: DEVICE, then pairs of CUBIN and LAUNCH_FILE."""
 
 import sys
+from itertools import groupby
 from pathlib import Path
 
 from cyclestack.errors import InputError
 from cyclestack.isa.files import read_bytes
 from cyclestack.measure.hardware.driver import Device
-from cyclestack.measure.hardware.jobs import LoadedJob, prepare_job
+from cyclestack.measure.hardware.jobs import LoadedJob, prepare_jobs
 
 
 def main(index: str, *files: str) -> None:
     device = Device(int(index))
-    for cubin, launch_file in zip(map(Path, files[::2]), map(Path, files[1::2]), strict=True):
-        job = prepare_job(read_bytes(cubin), cubin, launch_file)
+    jobs = (
+        job
+        for cubin, pairs in groupby(zip(files[::2], files[1::2], strict=True), key=lambda pair: Path(pair[0]))
+        for job in prepare_jobs(read_bytes(cubin), cubin, [Path(launch_file) for _, launch_file in pairs])
+    )
+    for job in jobs:
         with device.context():
             loaded = LoadedJob(device, job)
             loaded.fill_buffers()

@@ -20,10 +20,6 @@ _SHAPE = r"\[ *(\d+), *(\d+), *(\d+) *\]"
 _SHARED = re.compile(r"shared ?memory \(static (\d+), dynamic (\d+)\)", re.IGNORECASE)
 
 
-def is_sampling_dump(head: bytes) -> bool:
-    return head[44:48] == b"CUPS"  # the first buffer's identifier, after the file's header and its own
-
-
 def read_sampling_dump(path: Path) -> list[Measurement]:
     """Give a measurement for each function. A dump adds up all of a function's launches."""
     cupti_library_path("libpcsamplingutil.so")

@@ -23,10 +23,6 @@ from cyclestack.measure.nvidia_libraries import INSTALL_HINT, read_in_child
 from cyclestack.measure.readers.ncu_pages import from_source_page
 
 
-def is_report(path: Path, head: bytes) -> bool:
-    return head.startswith(b"NVR\0") or path.suffix == ".ncu-repz"
-
-
 def read_report(path: Path) -> list[Measurement]:
     if find_spec("ncu_report") is None:
         raise MissingToolError(

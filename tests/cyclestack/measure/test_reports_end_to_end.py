@@ -1,0 +1,71 @@
+"""From the reports that ship with Nsight Compute to a launch file, a simulation and a comparison."""
+
+import tomllib
+
+import pytest
+from command_line import invoke, json_of
+from profiles import raw_page, sample_report, source_page, written
+
+import cyclestack
+
+
+# The Sobel filters branch on their image, which a report does not hold.
+@pytest.mark.parametrize(
+    ("name", "sizes", "counts_agree"),
+    [
+        ("addConstDouble", [3 << 20], True),
+        ("addConstDouble3", [1 << 20], True),
+        ("transposeCoalesced", [8192, 8192], True),
+        ("transposeNoBankConflicts", [8192, 8192], True),
+        ("sobelFloat", [1024, 1024], False),
+        ("sobelDouble", [1024, 1024], False),
+    ],
+)
+def test_init_then_run_then_compare(tmp_path, name, sizes, counts_agree):
+    report, launch, result = sample_report(name), tmp_path / "launch.toml", tmp_path / "result"
+    assert invoke("init", report, "-o", launch).status == 0
+    arguments = tomllib.loads(launch.read_text())["args"]
+    assert [
+        each["value"] for each in arguments if each["type"] == "i32"
+    ] == sizes  # as in the samples' sources
+    assert launch.read_text().count("# guessed") == 1 + len(arguments)
+
+    assert invoke("run", report, "--launch", launch, "-o", result).status == 0
+    (compared,) = json_of("compare", result, report)["kernels"]
+    assert compared["simulated_gpu"] == compared["measured_device"] == "NVIDIA RTX A4500"
+    assert {"cycles", "stall_table", "stack_table"} < set(compared["errors"])
+    if counts_agree:
+        assert compared["counts"] == []
+        assert abs(compared["errors"]["cycles"]) < 0.5
+
+
+def test_a_report_runs_with_no_launch_file_and_describes_a_gpu():
+    report = sample_report("addConstDouble")
+    done = invoke("run", report)
+    assert done.status == 0 and "arguments guessed" in done.stderr
+    assert "NVIDIA RTX A4500" in invoke("gpus", report).stdout
+
+
+def test_blame_moves_a_real_wait_to_the_load():
+    (launch,) = cyclestack.blame(sample_report("transposeNoBankConflicts"))
+    waits = launch.waits[launch.waits["reason"] == "long_scoreboard"].merge(launch.instructions, on="pc")
+    assert waits["text"].str.startswith("LDG").all() and waits["source"].str.contains("idata").all()
+
+
+def test_pages_give_the_grid_and_their_counts_the_loop_bound(tmp_path):
+    code = [
+        ("MOV R0, RZ", 6),
+        ("IADD3 R0, R0, 0x1, RZ", 6 * 37),
+        ("ISETP.LT.AND P0, PT, R0, c[0x0][0x160], PT", 6 * 37),
+        ("@P0 BRA 0x10", 6 * 37),
+        ("EXIT", 6),
+    ]
+    page = source_page([(text, None, {"Instructions Executed": n}) for text, n in code], "spin(int)")
+    shape = {"grid_dim_x": 3, "block_dim_x": 64, "registers_per_thread": 8, "shared_mem_per_block_static": 0}
+    shape |= {f"{level}_dim_{axis}": 1 for level in ("grid", "block") for axis in "yz"}
+    metrics = {f"launch__{name}": value for name, value in shape.items()}
+    metrics["device__attribute_compute_capability_major"] = 8
+    raw = written(tmp_path, "raw.csv", raw_page(metrics, "spin(int)"))
+    launch = json_of("init", written(tmp_path, "source.csv", page), "--gpu", raw)
+    assert (launch["grid"], launch["registers"], launch["args"][0]["value"]) == ([3, 1, 1], 8, 37)
+    assert json_of("init", tmp_path) == launch
