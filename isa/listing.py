@@ -21,7 +21,7 @@ _BRANCH_TARGETS = re.compile(r'\(\*"BRANCH_TARGETS ([^"]*)"\*\)')
 _REMARK = re.compile(r'/\*[^*]*\*/|\(\*"[^"]*"\*\)|//.*|#.*|(?<=\s)(?:&\w+=\S+|\?\w+)')
 _LINE_MARKER = re.compile(r'//## File "([^"]*)", line (\d{1,9})')
 _LIBRARY_FILE = re.compile(
-    r"[/\\](include|triton[/\\]language)[/\\]+(crt|cccl|cuda|sm_|device_|math|standard|core)"
+    r"[/\\](include|triton[/\\]language)[/\\]+(crt|cccl|coop|cuda|sm_|device_|math|standard|core)"
 )
 _TARGET = re.compile(r"(?:\.target\s+sm_|code for sm_|arch = sm_|\.headerflags\s.*?EF_CUDA_SM)(\d{2,3})")
 _SECTION = re.compile(r'\.section\s+"?([^\s,"]+)')

@@ -10,7 +10,9 @@ from command_line import json_of, refusal_of
 from cuda_tools import needs_gcc, needs_toolkit, tool, written
 from ptx_samples import SCALE
 
+from cyclestack.api.workload import open_workload
 from cyclestack.errors import InputError, MissingToolError
+from cyclestack.isa import modules
 from cyclestack.isa.compiler import compile_cuda
 from cyclestack.isa.elf import read_cubin
 from cyclestack.isa.program import Parameter
@@ -141,6 +143,15 @@ def test_a_fat_binary_gives_the_code_that_the_driver_would_choose(cubin, tmp_pat
 
     assert chosen(89) == chosen(75) == {("weigh", 86), ("clear", 86)}
     assert chosen(90) == {("scale", 90)}
+
+
+def test_of_a_library_only_the_launched_kernels_are_read(cubin, tmp_path, monkeypatch):
+    fat = tmp_path / "library.fatbin"
+    tool("fatbinary", f"--create={fat}", f"--image3=kind=elf,sm=86,file={cubin}")
+    monkeypatch.setattr(modules, "MAX_INSTRUCTIONS", 32)  # room for `clear` alone
+    assert "pass --kernel, choosing from clear, weigh" in refusal_of("inspect", fat)
+    launch = {"kernel": "clear", "grid": 1, "block": 1, "args": [np.ones(1), 0]}
+    assert [trace.kernel.name for trace in open_workload(fat, launch=launch).traces()] == ["clear"]
 
 
 @pytest.mark.parametrize("kept_bytes", [30, 64, 3000])
