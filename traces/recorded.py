@@ -1,5 +1,6 @@
 """One way in for every kind of recorded trace."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Protocol
 from cyclestack.traces.accelsim.files import kernel_files
 from cyclestack.traces.trace import Trace
 
-_ZIP_MAGIC = b"PK\x03\x04"
+_ARCHIVE_START = re.compile(rb"PK\x03\x04.{26}manifest\.json", re.DOTALL)  # a ZIP with that member first
 
 
 class RecordedLaunch(Protocol):
@@ -32,7 +33,7 @@ class Recording:
 def open_recording(path: Path) -> Recording | None:
     """Open our trace file, or Accel-Sim's kernel file, list or folder. Give None for anything else."""
     start = _first_bytes(path)
-    if start.startswith(_ZIP_MAGIC):
+    if _ARCHIVE_START.match(start):
         from cyclestack.traces.trace_file import read_trace_file
 
         return Recording([path], read_trace_file(path))

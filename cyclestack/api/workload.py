@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -20,13 +21,13 @@ from cyclestack.api.inputs import (
 )
 from cyclestack.errors import CyclestackWarning, InputError
 from cyclestack.isa.names import function_name, kernel_filter, no_kernel_error
-from cyclestack.isa.program import Kernel
+from cyclestack.isa.program import Kernel, Program
 from cyclestack.isa.reader import is_container
 from cyclestack.measure.recognising import is_profile
 from cyclestack.models.gpu import Gpu
 from cyclestack.models.loading import default_gpu
 from cyclestack.traces.launch import Launch, make_launch, read_launches
-from cyclestack.traces.recorded import open_recording
+from cyclestack.traces.recorded import RecordedLaunch, open_recording
 from cyclestack.traces.trace import Trace
 
 __all__ = [
@@ -63,42 +64,56 @@ def open_workload(
     """Read code and its launches, or a recorded trace. Without `gpu`, take the preset for the code."""
     path = input_path(input)
     chosen = None if gpu is None else choose_gpu(gpu, overrides)
+
+    def target_for(sm: int | None) -> Gpu:
+        return chosen or choose_gpu(default_gpu(sm), overrides)
+
     if recording := open_recording(path):
         if launch is not None or include_dirs or defines:
             raise InputError(f"{path}: a trace has its launches built in; drop --launch, -I and -D")
         recorded = chosen_launches(recording, kernel, path)
-        target = chosen or choose_gpu(default_gpu(recorded[0].sm), overrides)
-        return Workload(
-            target, _sha256(recording.files), lambda: _for_gpu((each.load() for each in recorded), target)
-        )
-
-    from cyclestack.traces.emulator import emulate
-
+        return _replayed(recorded, target_for(recorded[0].sm), recording.files)
     if is_profile(path):
         from cyclestack.api import profiles
 
         measured = profiles.profiled_launches([path], kernel)
         program = profiles.profiled_program(measured)
-        chosen = chosen or choose_gpu(profiles.profiled_gpu(measured[0]), overrides)
+        target = chosen or choose_gpu(profiles.profiled_gpu(measured[0]), overrides)
         launches = _launches(launch or profiles.default_launch(measured), path, program.kernels)
-    elif is_container(path):  # a library holds thousands of kernels: read only those that are launched
-        launches = _launches(launch, path)
-        program = read_code(path, chosen, _launched_kernels(launches, kernel), include_dirs, defines)
-    else:
-        program = read_code(path, chosen, kernel, include_dirs, defines)
-        launches = _launches(launch, path, program.kernels)
-        if kernel is not None and len({each.kernel for each in launches}) > 1:
-            # Launches that are not asked for still run, since later ones read what they write.
-            program = read_code(path, chosen, None, include_dirs, defines)
-    target = chosen or choose_gpu(default_gpu(program.kernels[0].sm), overrides)
+        return _emulated(program, launches, target, path, kernel)
+    read = partial(read_code, path, chosen, include_dirs=include_dirs, defines=defines)
+    program, launches = _code_and_launches(read, path, launch, kernel)
+    return _emulated(program, launches, target_for(program.kernels[0].sm), path, kernel)
+
+
+def _replayed(launches: Sequence[RecordedLaunch], gpu: Gpu, files: Sequence[Path]) -> Workload:
+    return Workload(gpu, _sha256(files), lambda: _for_gpu((launch.load() for launch in launches), gpu))
+
+
+def _emulated(
+    program: Program, launches: Sequence[Launch], gpu: Gpu, path: Path, pattern: str | None
+) -> Workload:
+    from cyclestack.traces.emulator import emulate
 
     def traces() -> Iterator[Trace]:
-        emulated = emulate(program, launches, default_sm=target.sm_version)
-        return _for_gpu(_matching(emulated, kernel, path), target)
+        return _for_gpu(_matching(emulate(program, launches, default_sm=gpu.sm_version), pattern, path), gpu)
 
-    return Workload(
-        target, _sha256(sorted(filter(Path.is_file, path.iterdir())) if path.is_dir() else [path]), traces
-    )
+    files = sorted(filter(Path.is_file, path.iterdir())) if path.is_dir() else [path]
+    return Workload(gpu, _sha256(files), traces)
+
+
+def _code_and_launches(
+    read: Callable[[str | None], Program], path: Path, launch: LaunchChoice, pattern: str | None
+) -> tuple[Program, tuple[Launch, ...]]:
+    if is_container(path):  # a library holds thousands of kernels: read only those that are launched
+        launches = _launches(launch, path)
+        return read(_launched_kernels(launches, pattern)), launches
+    program = read(pattern)
+    launches = _launches(launch, path, program.kernels)
+    if pattern is not None and len({each.kernel for each in launches}) > 1:
+        # Launches that are not asked for still run, since later ones read what they write.
+        return read(None), launches
+    return program, launches
 
 
 def _launches(launch: LaunchChoice, path: Path, kernels: Sequence[Kernel] = ()) -> tuple[Launch, ...]:

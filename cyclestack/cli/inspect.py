@@ -9,6 +9,7 @@ from cyclestack.cli.output import compilation_announced, print_json, print_rows
 from cyclestack.report.costs import records
 
 _OPCODES_SHOWN = 4
+_LONGEST_SIGNATURE = 100  # a template's can fill a screen; --json has it
 
 
 def command(
@@ -33,7 +34,7 @@ def command(
 def _row(kernel: Mapping[str, Any]) -> dict[str, object]:
     commonest = list(kernel["opcodes"].items())[:_OPCODES_SHOWN]
     return {
-        "kernel": kernel["signature"],
+        "kernel": kernel["signature" if len(kernel["signature"]) <= _LONGEST_SIGNATURE else "name"],
         "sm": kernel["sm"],
         "instructions": kernel["instructions"],
         "registers": kernel["registers"],

@@ -105,7 +105,7 @@ def compilation_announced() -> Iterator[None]:
 
         def on_start(self, _: object) -> None:
             if not self.announced:
-                tell("Compiling the simulator for this machine. This takes up to a minute, once.")
+                tell("Compiling the simulator, which takes up to a minute. Later runs reuse the code.")
             self.announced = True
 
         def on_end(self, _: object) -> None:

@@ -79,7 +79,7 @@ def _launch_list(profile: Profile) -> Iterator[RenderableType]:
     total = sum(kernel.cycles for kernel in profile.kernels)
     longest = max(kernel.cycles for kernel in profile.kernels)
     yield Text(f"{len(profile.kernels)} launches on {profile.gpu.name}: {_time(total, profile.gpu)}", "bold")
-    table = _table("launch", "kernel")
+    table = _table("share", "launch", "kernel")
     for number, kernel in enumerate(profile.kernels, 1):
         bar = Bar(_whole_stack(kernel), longest)
         table.add_row(
@@ -95,7 +95,7 @@ def _kernel_view(
     ranked = records(costs(kernel).head(top))
     yield Text(f"{prefix}{kernel.name} on {gpu.name}: {_time(kernel.cycles, gpu)}", "bold")
     if ranked and ranked[0]["stack"]:
-        yield Text(_verdict(ranked[0], kernel.cycles))
+        yield from map(Text, _verdict(kernel, ranked[0], gpu))
     yield Text()
     yield Bar(_whole_stack(kernel), kernel.cycles)
     yield Legend(_whole_stack(kernel), kernel.cycles)
@@ -103,7 +103,7 @@ def _kernel_view(
         if has_level(kernel, level):
             count = top if by else min(top, _ROLL_UP_ROWS)
             rows = ranked if level == "instruction" else records(costs(kernel, level).head(count))
-            yield from (Text(), Text(_TITLES[level], "bold"), _cost_table(rows, level, kernel.cycles))
+            yield from (Text(), Text(_TITLES[level], "bold"), _cost_table(rows, level, _busy_cycles(kernel)))
         elif by:
             yield Text(f"\nThe input has no such line information; --by {by} needs CUDA source or PTX.")
     yield Text()
@@ -115,10 +115,23 @@ def _time(cycles: int, gpu: Gpu) -> str:
     return f"{cycles:,} simulated cycles, {cycles / gpu.clock_mhz:,.1f} us at {gpu.clock_mhz:,.0f} MHz"
 
 
-def _verdict(row: Mapping[str, Any], cycles: int) -> str:
-    place = source_place(row) or f"pc {row['pc']:#06x}"
-    share, component = row["cycles"] / cycles, next(iter(row["stack"]))
-    return f"Costliest: {row['text']} at {place} takes {share:.0%} of the cycles, led by {component}."
+def _verdict(kernel: KernelProfile, costliest: Mapping[str, Any], gpu: Gpu) -> Iterator[str]:
+    place = source_place(costliest) or f"pc {costliest['pc']:#06x}"
+    share, component = costliest["cycles"] / _busy_cycles(kernel), next(iter(costliest["stack"]))
+    text = costliest["text"]
+    yield f"Costliest: {text} at {place} takes {share:.0%} of the busy cycles, led by {component}."
+    if _busy_cycles(kernel) < kernel.cycles / 2:
+        outside = ", ".join(f"{name} {cycles / kernel.cycles:.0%}" for name, cycles in kernel.outside.items())
+        yield f"The GPU is mostly empty ({outside}): {_blocks(kernel.shape.blocks)} for {gpu.sm_count} SMs."
+
+
+def _busy_cycles(kernel: KernelProfile) -> float:
+    """Give the cycles in which a scheduler has a warp, which are those charged to instructions."""
+    return float(kernel.stacks["cycles"].sum()) or 1.0
+
+
+def _blocks(count: int) -> str:
+    return f"{count:,} block{'s' * (count != 1)}"
 
 
 def _whole_stack(*kernels: KernelProfile) -> dict[str, float]:
@@ -130,9 +143,9 @@ def _whole_stack(*kernels: KernelProfile) -> dict[str, float]:
     return stack
 
 
-def _table(key: str, code: str) -> Table:
+def _table(share: str, key: str, code: str) -> Table:
     return Table(
-        Column("share", justify="right", no_wrap=True),
+        Column(share, justify="right", no_wrap=True),
         Column("cycles", justify="right", no_wrap=True),
         Column("stack", width=BAR_CELLS, no_wrap=True),
         Column(key, no_wrap=True),
@@ -143,8 +156,8 @@ def _table(key: str, code: str) -> Table:
     )
 
 
-def _cost_table(rows: Sequence[Mapping[str, Any]], level: Level, cycles: int) -> Table:
-    table = _table("pc" if level == "instruction" else "line", "code, and its largest component")
+def _cost_table(rows: Sequence[Mapping[str, Any]], level: Level, busy_cycles: float) -> Table:
+    table = _table("of busy", "pc" if level == "instruction" else "line", "code, and its largest component")
     for row in (row for row in rows if row["stack"]):
         source = f"{source_place(row)}  {(row['source'] or '').strip()}".strip()
         if level == "line":
@@ -158,7 +171,8 @@ def _cost_table(rows: Sequence[Mapping[str, Any]], level: Level, cycles: int) ->
         if source and level != "line":
             lines.append(Text(source, "dim"))
         bar = Bar(row["stack"], rows[0]["cycles"])
-        table.add_row(f"{row['cycles'] / cycles:.1%}", f"{row['cycles']:,.0f}", bar, key, Group(*lines))
+        cycles = f"{row['cycles']:,.{0 if rows[0]['cycles'] >= 100 else 2}f}"
+        table.add_row(f"{row['cycles'] / busy_cycles:.1%}", cycles, bar, key, Group(*lines))
     return table
 
 
@@ -170,7 +184,7 @@ def source_place(row: Mapping[str, Any]) -> str:
 def _coverage(kernel: KernelProfile, gpu: Gpu) -> str:
     coverage, blocks = kernel.coverage, kernel.shape.blocks
     if not coverage.extrapolated:
-        return f"Simulated in full: {kernel.warp_instructions:,} warp instructions in {blocks:,} block(s)."
+        return f"Simulated in full: {kernel.warp_instructions:,} warp instructions in {_blocks(blocks)}."
     return (
         f"Simulated {coverage.timed_warp_instructions:,} of {kernel.warp_instructions:,} warp instructions "
         f"({coverage.timed_blocks:,} of {blocks:,} blocks on {coverage.timed_sms} of {gpu.sm_count} SMs), "

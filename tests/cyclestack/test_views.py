@@ -43,7 +43,7 @@ def test_the_terminal_view_opens_on_the_answer_and_says_what_was_extrapolated(re
     text = invoke("show", result).stdout
     headline, verdict, _, bar = text.splitlines()[:4]
     assert headline.startswith("copy on a100: 1,000 simulated cycles")
-    assert "LDG.E R2, [R2.64] at copy.cu:3 takes 60% of the cycles" in verdict
+    assert "LDG.E R2, [R2.64] at copy.cu:3 takes 75% of the busy cycles" in verdict
     assert (bar.count("#"), bar.count("."), len(bar)) == (10, 20, 100)
     assert "out[i] = in[i];" in text and "ld.global.f32 %f1, [%rd1];" in text
     assert "Simulated 16 of 40 warp instructions" in text and "Note: values were not computed" in text

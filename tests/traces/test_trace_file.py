@@ -91,7 +91,7 @@ def test_a_grid_that_its_parts_do_not_fill_is_refused(path):
 def test_a_damaged_file_is_read_or_refused_but_never_crashes(path, member):
     intact, chance, refused = path.read_bytes(), random.Random(1), 0
     for _ in range(50):
-        path.write_bytes(intact if member else intact[:4] + damaged(intact[4:], chance))
+        path.write_bytes(intact if member else intact[:50] + damaged(intact[50:], chance))
         if member:
             rewrite_member(path, member, lambda content: damaged(content, chance))
         try:

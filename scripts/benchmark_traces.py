@@ -1,7 +1,6 @@
-#!/usr/bin/env python3
 """Time the reading of Accel-Sim text at two sizes, and show that memory does not grow with the file.
 
-Run it with the project's Python: .venv/bin/python scripts/benchmark-traces
+Run it with the project's Python: .venv/bin/python scripts/benchmark_traces.py
 """
 
 import multiprocessing
@@ -36,7 +35,9 @@ def measure(path: Path) -> str:
     rate = lines / (time.process_time() - start)
     peak_mib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> (20 if sys.platform == "darwin" else 10)
     size_mib = path.stat().st_size >> 20
-    return f"{lines:>11,} lines {size_mib:>4} MiB {rate:>10,.0f} lines per CPU second {peak_mib:>4} MiB at peak"
+    return (
+        f"{lines:>11,} lines {size_mib:>4} MiB {rate:>10,.0f} lines per CPU second {peak_mib:>4} MiB at peak"
+    )
 
 
 def export_seed(folder: Path) -> None:
