@@ -43,6 +43,8 @@ __all__ = [
 
 LaunchChoice: TypeAlias = PathLike | Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
 
+_QUICKLY_READ_BYTES = 4 << 20
+
 
 @dataclass(frozen=True)
 class Workload:
@@ -106,7 +108,12 @@ def _code_and_launches(
     read: Callable[[str | None], Program], path: Path, launch: LaunchChoice, pattern: str | None
 ) -> tuple[Program, tuple[Launch, ...]]:
     if is_container(path):  # a library holds thousands of kernels: read only those that are launched
-        launches = _launches(launch, path)
+        try:
+            launches = _launches(launch, path)
+        except InputError:
+            if path.stat().st_size < _QUICKLY_READ_BYTES:
+                read(pattern)  # damage to the binary is the first thing to report
+            raise
         return read(_launched_kernels(launches, pattern)), launches
     program = read(pattern)
     launches = _launches(launch, path, program.kernels)
