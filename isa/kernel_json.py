@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from cyclestack.errors import InputError
 from cyclestack.isa.control import format_control, parse_control
 from cyclestack.isa.instructions import parse_instruction
-from cyclestack.isa.program import DeviceVariable, Instruction, Kernel, Parameter, SourceLine
+from cyclestack.isa.program import Instruction, Kernel, SourceLine
 
 
 class _StoredInstruction(BaseModel):
@@ -32,28 +32,17 @@ class _StoredInstruction(BaseModel):
 
 
 class StoredKernel(BaseModel, ser_json_bytes="base64", val_json_bytes="base64"):
-    name: str
-    symbol: str
-    instructions: tuple[_StoredInstruction, ...]
-    sm: int | None
-    registers: int | None
-    static_shared_bytes: int | None
-    stack_bytes: int | None
-    parameters: tuple[Parameter, ...] | None
-    parameter_base: int | None
-    constant_banks: dict[int, bytes]
-    variables: tuple[DeviceVariable, ...]
+    resources: Kernel  # everything but the code, so that a new field of Kernel needs no line here
+    instructions: tuple[_StoredInstruction, ...] = Field(min_length=1)
 
     @classmethod
     def of(cls, kernel: Kernel) -> Self:
-        fields = {name: getattr(kernel, name) for name in cls.model_fields}
-        return cls.model_construct(
-            **fields | {"instructions": tuple(map(_StoredInstruction.of, kernel.instructions))}
-        )
+        resources = replace(kernel, origin="", instructions=())
+        return cls(resources=resources, instructions=tuple(map(_StoredInstruction.of, kernel.instructions)))
 
     def restore(self, origin: str) -> Kernel:
         try:
             instructions = tuple(each.restore() for each in self.instructions)
         except InputError as error:
             raise InputError(f"{origin}: {error}") from None
-        return Kernel(origin=origin, **dict(self) | {"instructions": instructions})
+        return replace(self.resources, origin=origin, instructions=instructions)

@@ -13,6 +13,7 @@ _KERNEL_TITLES = ("Kernel Name", "Function Name")
 _FILE_TITLES = ("File Name", "File Path")
 _MISSING = ("", "-", "n/a", "N/A", "nan")
 _INSTANCES = re.compile(r"(?<=\d) +[({].*")  # a total is followed by its instances
+_LAUNCH_ID = re.compile(r"[\d.,]*")
 _UNIT_IN_NAME = re.compile(r"(.*?) *\[(.*)\]")
 _WHOLE = re.compile(r"(device__attribute|launch__(?!waves|occupancy_per))\w+|\w+\.(sum|min|max)")
 _IDENTITY = ("ID", "Process ID", "Process Name", "Host Name", "Kernel Name", "Function Name", "Kernel Time")
@@ -125,7 +126,7 @@ def parse_source_pages(text: str, origin: str) -> tuple[SourcePage, ...]:
             in_table = True
         elif _is_metric_header(row.cells):
             in_table = False
-        elif in_table:
+        elif in_table and (any(row.cells[1:]) or row.cells[0].startswith("0x")):  # else the program's output
             tables[-1][3].append(fit_to_header(row, tables[-1][2], origin))
     style = NumberStyle.of(cell for *_, rows in tables for row in rows for cell in row.cells)
     return tuple(
@@ -166,7 +167,7 @@ def _metric_tables(rows: Sequence[Row]) -> list[tuple[tuple[str, ...], list[Row]
 
 def _belongs(row: Row, id_column: int) -> bool:
     """Tell a launch's row, or the row of units, from the profiled program's own output."""
-    return id_column < len(row.cells) and (row.cells[id_column].isdigit() or not row.cells[id_column])
+    return id_column < len(row.cells) and bool(_LAUNCH_ID.fullmatch(row.cells[id_column]))
 
 
 def _raw(header: Sequence[str], rows: Sequence[Row], origin: str) -> Iterator[_Launch]:
@@ -188,11 +189,15 @@ def _details(header: Sequence[str], rows: Sequence[Row], origin: str) -> list[_L
         raise InputError(
             f"{origin}: the Metric Unit or Metric Value column is missing; export the page again"
         )
-    columns = header[: header.index("Metric Value") + 1]  # rule columns follow, on the rows that have any
+    columns = [name for name in header if not name.startswith(("Rule ", "Estimated Speedup"))]
+    if columns != list(header[: len(columns)]):  # ncu ends a row before the rule columns, which come last
+        columns = list(header)
     launches: dict[tuple[str, ...], _Launch] = {}
     for row in rows:
         whole_row = row if len(columns) == len(header) else Row(row.line, row.cells[: len(columns)])
         cell = dict(zip(columns, fit_to_header(whole_row, columns, origin).cells, strict=True))
+        if not cell["ID"]:
+            continue
         identity = {name: cell[name] for name in _IDENTITY_COLUMNS if name in cell}
         launch = launches.setdefault(tuple(identity.values()), _Launch(row.line, identity, []))
         name = _METRIC_OF_LABEL.get(cell["Metric Name"], cell["Metric Name"])

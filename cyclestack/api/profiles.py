@@ -52,6 +52,10 @@ def default_launch(launches: Sequence[Measurement]) -> Path | list[Mapping[str, 
                 f"{each.origin}: does not tell the grid; add the raw page, or pass --launch FILE"
             )
         if verdict := draft.remarks.get("args"):
+            if not draft.fields["args"]:
+                raise InputError(
+                    f"{each.origin}: does not tell the parameters of {each.name}; pass --launch FILE"
+                )
             advice = "`cyclestack init` writes them to a launch file for you to correct"
             warnings.warn(f"{each.name}: arguments {verdict}; {advice}", CyclestackWarning, stacklevel=2)
     return [draft.fields for draft in drafts]

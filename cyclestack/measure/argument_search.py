@@ -91,7 +91,7 @@ def _variations(arguments: Arguments, index: int, values: Sequence[int]) -> Iter
 
 
 def _likely_sizes(measurement: Measurement, fields: Mapping[str, Any]) -> list[int]:
-    """Sizes that the launch's shape and counts suggest, the likeliest first, since the first of equals wins."""
+    """Sizes that the launch's shape and counts suggest. The first of equals wins, so the likeliest lead."""
     assert measurement.kernel is not None
     (grid_x, grid_y, _), (block_x, block_y, _) = grid, block = fields["grid"], fields["block"]
     counts = measurement.counts
@@ -101,9 +101,15 @@ def _likely_sizes(measurement: Measurement, fields: Mapping[str, Any]) -> list[i
     threads = prod(grid) * prod(block)
     extents = [grid_x * block_x, grid_y * block_x, grid_y * block_y, grid_x * block_y] if grid_y > 1 else []
     trips = int(counts["executed"].max()) // (prod(grid) * -(-prod(block) // 32))
-    plain = [*extents, *elements, threads, grid_x, isqrt(threads), *map(isqrt, elements), trips]
+    rows = (
+        grid_x,
+        grid_x * block_y,
+        threads,
+    )  # a block, a row of a block or a thread takes a row of a matrix
+    columns = [count // each for count in elements[:1] for each in rows]
+    plain = [*extents, *elements, threads, *rows, *columns, isqrt(threads), *map(isqrt, elements), trips]
     multiples = [size * factor for factor in (2, 4, 8, 16) for size in (*extents[:1], *elements[:1], trips)]
-    sizes = dict.fromkeys([*plain, *multiples, 0, *(1 << power for power in range(27))])
+    sizes = dict.fromkeys([*filter(None, plain + multiples), *(1 << power for power in range(27)), 0])
     return [size for size in sizes if size < 1 << 31]
 
 

@@ -31,7 +31,7 @@ def draft_from_profile(measurement: Measurement, kernel_name: str) -> LaunchDraf
             verdict = _verdict(found.error)
         except InputError as error:
             verdict = f"guessed, and not checked: {str(error).splitlines()[0]}"
-    remarks = {
+    remarks: dict[str | int, str] = {
         position: "; ".join(filter(None, (_guessed(argument), draft.remarks.get(position))))
         for position, argument in enumerate(found.arguments)
     }

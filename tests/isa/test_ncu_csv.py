@@ -107,3 +107,13 @@ def test_a_row_that_was_cut_short_is_refused(tmp_path):
     text = raw_page({"a.sum": 1, "b.sum": 2}).removesuffix(',"2"\n')
     with pytest.raises(InputError, match=r"raw.csv:3: 3 cells under 4 columns"):
         read_metric_pages(written(tmp_path, "raw.csv", text))
+
+
+def test_a_details_page_that_went_through_pandas():
+    rows = [DETAILS, ["0.0", "k()", "Speed Of Light", "Elapsed Cycles", "cycle", "9000.0"]]
+    assert numbers_of(as_csv(row[::-1] for row in rows)) == {"gpc__cycles_elapsed.max": 9000}
+
+
+def test_the_programs_output_may_follow_a_source_page():
+    (page,) = parse_source_pages(source_page([("EXIT", None, {})]) + "Test passed\n", "source.csv")
+    assert len(page.rows) == 1

@@ -156,7 +156,7 @@ def _blamed(
     causes = Causes(kernel, executed.tolist(), _enabled(kernel, table))
     events = _counted_events(kernel, table)
     index_of = {instruction.pc: index for index, instruction in enumerate(kernel.instructions)}
-    untraced = 0
+    untraced = 0.0
     for waiter, reason, outlasting, weight in _by_longest_wait(stalls):
         cause = causes.of(index_of[waiter], outlasting)
         untraced += 0 if cause.culprits else weight

@@ -29,7 +29,8 @@ def _listing(action: Any, entries: list[int]) -> list[tuple[int, str, str, int]]
     for address in entries:
         while address not in rows and (text := action.sass_by_pc(address).strip()):
             source = action.source_info(address)
-            rows[address] = (address, text, *((source.file_name(), source.line()) if source else ("", 0)))
+            file, line = (source.file_name(), source.line()) if source else ("", 0)
+            rows[address] = (address, text, file, line)
             address += _INSTRUCTION_BYTES
     return list(rows.values())
 

@@ -24,7 +24,7 @@ _COLUMNS = {
 _TIME_COLUMNS = ("timestamp", "time")
 _DEVICE_COLUMNS = ("index", "uuid", "pci.bus_id", "name")
 _TIME = re.compile(r"(?:(\d{4})[-/](\d\d?)[-/](\d\d?)[ T])?(\d\d?):(\d\d):(\d\d(?:[.,]\d+)?)")
-_UNIT = re.compile(r" *(W|MHz|%|C)$")
+_UNIT = re.compile(r"\s*(W|MHz|%|C)$")
 _DAY_SECONDS = 86_400
 
 

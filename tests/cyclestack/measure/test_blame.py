@@ -4,6 +4,7 @@ from profiles import LOAD_ADDRESS, NO_WAITS, raw_page, source_page, written
 from shared_data import shared
 
 import cyclestack
+from cyclestack.measure.measurement import sample_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::cyclestack.errors.CyclestackWarning")
 
@@ -115,6 +116,28 @@ def test_code_supplies_the_control_bits_and_must_be_the_code_that_ran(tmp_path):
     assert "not the code in" in refusal_of(
         "blame", profile, "--code", written(tmp_path, "x.csv", source_page(code[1:]))
     )
+
+
+def test_a_sampling_dump_is_blamed_with_its_code(tmp_path):
+    entries = [(16, "long_scoreboard", False, 9), (16, "long_scoreboard", True, 9), (0, "selected", False, 1)]
+    dump = cyclestack.Measurement("scale", "_Z5scalePfi", ("samples.dat",), samples=sample_table(entries))
+    with pytest.raises(cyclestack.InputError, match="samples, but no code"):
+        cyclestack.blame(dump)
+    code = source_page([line("LDG.E R0, [R2.64]", SETS_0), line("EXIT", AWAITS_0)])
+    (launch,) = cyclestack.blame(dump, code=written(tmp_path, "code.csv", code))
+    assert launch.cycles is None
+    assert launch.stacks.set_index(["pc", "component"])["share"].to_dict() == pytest.approx(
+        {(0, "compute"): 0.1, (0, "stalled"): 0.9}
+    )
+
+
+def test_a_stall_count_that_a_load_outlasts_goes_mostly_to_the_load(tmp_path):
+    assert blamed(
+        tmp_path,
+        line("LDG.E R0, [R2.64]", SETS_0),
+        line("MOV R1, RZ"),
+        line("FADD R0, R0, R1", AWAITS_0, wait=20, long_sb=80),
+    ) == {(0, "stalled"): 0.96, (1, "stalled"): 0.04}
 
 
 def test_cycles_add_up_to_the_measured_ones(tmp_path):
