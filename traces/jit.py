@@ -43,6 +43,11 @@ def compiled(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
+def inlined(function: Function) -> Function:
+    """Compile a function into its callers, where passing its arguments would cost more than it does."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+
+
 def entry_point(function: Function) -> Function:
     """Compile a function that Python calls, and keep it on disk together with its callees."""
     dispatcher: Any = numba.njit(**_OPTIONS)(function)
@@ -51,13 +56,20 @@ def entry_point(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
-def callback(function: Callable[..., Any], signature: Any) -> Any:
-    """Compile a function that compiled code calls through its `.address`, and keep it on disk."""
+def callback(function: Callable[..., None], argument_types: tuple[Any, ...]) -> Any:
+    """Compile a function whose arguments never overlap, to be called by address, and keep it on disk."""
     options = {**_OPTIONS, "no_cfunc_wrapper": False}
-    compiled_callback = ccallback.CFunc(function, (signature.args, signature.return_type), {}, options)
-    compiled_callback._cache = _SourceKeyedCache(function)
-    compiled_callback.compile()
-    return compiled_callback
+    result: Any = ccallback.CFunc(function, (argument_types, numba.void), {}, options)
+    result._cache = _SourceKeyedCache(function)
+    customise = result._compiler._customize_flags
+
+    def without_aliasing(flags: Any) -> Any:
+        flags.noalias = True
+        return customise(flags)
+
+    result._compiler._customize_flags = without_aliasing
+    result.compile()
+    return result
 
 
 @cache

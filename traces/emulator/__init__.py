@@ -1,4 +1,4 @@
-"""Runs SASS under a launch, computing real values, and yields what each warp executed. See docs/emulator.md."""
+"""Runs SASS under a launch, with real values, and gives what each warp executed. See docs/emulator.md."""
 
 from cyclestack.traces.emulator.launching import emulate, execute
 

@@ -5,11 +5,12 @@ import numpy as np
 from cyclestack.isa.opcode_classes import Space
 from cyclestack.isa.operands import Address, Constant
 from cyclestack.traces.emulator.builder import ZERO, Builder, Row, Source, suffixes
+from cyclestack.traces.emulator.environment import USER_BANK, USER_CONSTANTS
 from cyclestack.traces.emulator.handlers import MemoryHandler
-from cyclestack.traces.emulator.lanes import integer, pair, predicate, unsigned
+from cyclestack.traces.emulator.lanes import each_lane, int64, integer, pair, predicate, unsigned
 from cyclestack.traces.emulator.paging import bring_in
 from cyclestack.traces.emulator.state import ALL_LANES, PAGE_BYTES, PAGE_SHIFT, ROW_BYTES, TRUE, Fault, Memory
-from cyclestack.traces.jit import Record, compiled
+from cyclestack.traces.jit import Record, compiled, inlined
 from cyclestack.traces.launch import BANK_BYTES
 from cyclestack.traces.trace import CONSTANT_WINDOW, LOCAL_WINDOW, SHARED_WINDOW, WINDOW_BYTES
 
@@ -30,7 +31,7 @@ def _locate_in_window(
     memory: Memory, warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record
 ) -> None:
     """Locate a * op.shift + b + op.constant in shared, local or constant memory."""
-    machine = memory.machine[0]
+    machine = memory.machine
     start = (
         warp.shared_start
         if op.window == SHARED_WINDOW
@@ -47,7 +48,7 @@ def _locate_in_window(
         op.count,
     )
     highest = misaligned = 0
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         offset = unsigned(a, lane) * scale + added & _WINDOW_OFFSET
         touches = -(touching >> lane & 1)
         machine.addresses[lane] = window + offset
@@ -63,69 +64,91 @@ def _locate_in_window(
         op.met_caveat = 1
 
 
-@compiled
-def _place_in_buffer(memory: Memory, address: int, size_bytes: int, writes: int) -> int:
-    """Give the place of a global address, or -1. Remember which buffer holds it."""
-    machine = memory.machine[0]
+@inlined
+def _find_buffer(memory: Memory, address: int, end: int) -> bool:
+    """Make `machine.last_buffer` the one that holds these bytes."""
+    machine = memory.machine
     for _ in range(len(memory.buffers)):
         buffer = memory.buffers[machine.last_buffer]
-        offset = address - buffer.address
-        if 0 <= offset <= buffer.size_bytes - size_bytes:
-            page = memory.pages[buffer.first_page + (offset >> PAGE_SHIFT)]
-            if not page.row:
-                bring_in(memory, buffer, offset >> PAGE_SHIFT)
-            page.written |= writes
-            return np.int64(page.row) * ROW_BYTES + (offset & PAGE_BYTES - 1)  # type: ignore[no-any-return]
+        if buffer.address <= address < end <= buffer.address + buffer.size_bytes:
+            return True
         machine.last_buffer = machine.last_buffer + 1 if machine.last_buffer + 1 < len(memory.buffers) else 0
-    return -1
+    return False
+
+
+@inlined
+def _place_in_buffer(memory: Memory, buffer: Record, address: int, writes: int) -> int:
+    offset = address - buffer.address
+    page = memory.pages[np.uint64(buffer.first_page + (offset >> PAGE_SHIFT))]
+    if not page.row:
+        bring_in(memory, buffer, offset >> PAGE_SHIFT)
+    if writes:
+        page.written = 1
+    return int64(page.row) * ROW_BYTES + (offset & PAGE_BYTES - 1)  # type: ignore[no-any-return]
 
 
 @compiled
-def _place_in_window(machine: Record, warp: Record, lane: int, size_bytes: int) -> int:
+def _place_in_window(machine: Record, warp: Record, op: Record, lane: int, size_bytes: int) -> int:
     window, offset = machine.addresses[lane] & -WINDOW_BYTES, machine.addresses[lane] & WINDOW_BYTES - 1
     if window == SHARED_WINDOW and offset + size_bytes <= machine.shared_bytes:
         return warp.shared_start + offset  # type: ignore[no-any-return]
     if window == LOCAL_WINDOW and offset + size_bytes <= machine.local_bytes:
         return warp.local_start + lane * machine.local_bytes + offset  # type: ignore[no-any-return]
+    if op.start and 0 <= machine.addresses[lane] - USER_CONSTANTS <= BANK_BYTES - size_bytes:
+        return op.start + machine.addresses[lane] - USER_CONSTANTS  # type: ignore[no-any-return]
     return -1
+
+
+@compiled
+def _place_each(memory: Memory, warp: Record, op: Record, touching: int) -> None:
+    """With op.flush, the low bits of an address count bytes at the end that are not read."""
+    machine, size_bytes = memory.machine, op.count
+    for lane in each_lane(warp):
+        place = 0
+        if touching >> lane & 1:
+            unread = machine.addresses[lane] & size_bytes - 1 if op.flush else 0
+            address = machine.addresses[lane] - unread
+            machine.addresses[lane] = address
+            if op.window and address >= SHARED_WINDOW:
+                place = _place_in_window(machine, warp, op, lane, size_bytes)
+            elif _find_buffer(memory, address, address + size_bytes - unread):
+                place = _place_in_buffer(memory, memory.buffers[machine.last_buffer], address, op.mode)
+            else:
+                place = -1
+            if place < 0 or address & size_bytes - 1:
+                _fault(machine, warp, lane, size_bytes, place >= 0)
+                return
+        machine.places[lane] = place
 
 
 @MemoryHandler
 def _locate_anywhere(
     memory: Memory, warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record
 ) -> None:
-    """Locate a + b + op.constant. With op.flush, the low bits count bytes at the end that are not read."""
-    machine = memory.machine[0]
+    """Locate a + b + op.constant. Usually all lanes are in one buffer, and often in one page."""
+    machine = memory.machine
     touching = warp.enabled & predicate(warp, op.p)
-    added, is_wide, size_bytes = pair(b, 0) + op.constant, op.is_wide, op.count
-    for lane in range(warp.lanes):
-        address = (pair(a, lane) if is_wide else integer(a, lane, op.is_signed)) + added
-        machine.addresses[lane] = address if touching >> lane & 1 else -1
-    # Most lanes fall in the same page as the lane before. `reach` is the last offset in it that fits.
-    page_address = page_place = 0
-    reach = -1
-    for lane in range(warp.lanes):
-        address = machine.addresses[lane]
-        if not touching >> lane & 1:
-            machine.places[lane] = 0
-        elif 0 <= address - page_address <= reach and not address & size_bytes - 1:
-            machine.places[lane] = page_place + address - page_address
-        else:
-            unread = address & size_bytes - 1 if op.flush else 0
-            address -= unread
-            machine.addresses[lane] = address
-            if op.window and address >= SHARED_WINDOW:
-                place = _place_in_window(machine, warp, lane, size_bytes)
-            else:
-                place = _place_in_buffer(memory, address, size_bytes - unread, op.mode)
-                buffer = memory.buffers[machine.last_buffer]
-                offset = address - buffer.address & PAGE_BYTES - 1
-                page_address, page_place = address - offset, place - offset
-                reach = min(PAGE_BYTES, buffer.address + buffer.size_bytes - page_address) - size_bytes
-            if place < 0 or address & size_bytes - 1:
-                _fault(machine, warp, lane, size_bytes, place >= 0)
-                return
-            machine.places[lane] = place
+    added, is_wide, is_signed = pair(b, 0) + op.constant, op.is_wide, op.is_signed
+    lowest, highest, all_bits = 1 << 62, 0, 0
+    for lane in each_lane(warp):
+        wide, narrow = pair(a, lane), integer(a, lane, is_signed)
+        address, touches = (wide if is_wide else narrow) + added, -(touching >> lane & 1)
+        machine.addresses[lane] = address | ~touches
+        lowest = min(lowest, address if touches else 1 << 62)
+        highest = max(highest, address & touches)
+        all_bits |= address & touches
+    if all_bits & op.count - 1 or not _find_buffer(memory, lowest, highest + op.count):
+        _place_each(memory, warp, op, touching)
+        return
+    buffer = memory.buffers[machine.last_buffer]
+    if lowest - buffer.address ^ highest - buffer.address < PAGE_BYTES:
+        distance = _place_in_buffer(memory, buffer, lowest, op.mode) - lowest
+        for lane in each_lane(warp):
+            machine.places[lane] = machine.addresses[lane] + distance & -(touching >> lane & 1)
+    else:
+        for lane in each_lane(warp):
+            address = machine.addresses[lane]
+            machine.places[lane] = _place_in_buffer(memory, buffer, address, op.mode) if address >= 0 else 0
 
 
 def global_terms(build: Builder, address: Source) -> tuple[Row, Row, dict[str, int]]:
@@ -136,6 +159,11 @@ def global_terms(build: Builder, address: Source) -> tuple[Row, Row, dict[str, i
     uniform = ZERO if address.uniform is None else build.row(address.uniform, 2)
     is_signed = address.base is not None and "S32" in address.base.suffixes
     return base, uniform, {"constant": address.offset, "is_wide": not narrow, "is_signed": is_signed}
+
+
+def _place_of_bank(build: Builder, bank: int) -> int:
+    row = build.assembly.pool(f"bank {bank}", lambda: np.frombuffer(build.environment.bank(bank), np.uint32))
+    return ~row.number * ROW_BYTES
 
 
 def locate(
@@ -156,18 +184,14 @@ def locate(
     if space in (Space.GLOBAL, Space.GENERIC):
         base, uniform, terms = global_terms(build, address)
         fields |= terms | {"mode": writes, "flush": partial, "window": space is Space.GENERIC}
+        if space is Space.GENERIC and not writes and environment.has_bank(USER_BANK):
+            fields["start"] = _place_of_bank(build, USER_BANK)
         build.emit(_locate_anywhere, None, base, uniform, ZERO, words=1, **fields)
         return
     if isinstance(address, Constant):
         build.check_constant(address)
-        start = ~build.assembly.pool(
-            f"bank {address.bank}", lambda: np.frombuffer(environment.bank(address.bank), np.uint32)
-        ).number
-        fields |= {
-            "window": CONSTANT_WINDOW + (address.bank << 16),
-            "start": start * ROW_BYTES,
-            "limit": BANK_BYTES,
-        }
+        window, start = CONSTANT_WINDOW + (address.bank << 16), _place_of_bank(build, address.bank)
+        fields |= {"window": window, "start": start, "limit": BANK_BYTES}
         address = Address(address.index, offset=address.offset)
     elif space is Space.SHARED:
         fields |= {"window": SHARED_WINDOW, "limit": environment.shared_bytes}

@@ -1,4 +1,4 @@
-"""A launch's arguments as the bytes that the kernel reads, checked against what is known of its parameters."""
+"""A launch's arguments as the bytes that the kernel reads, checked against its parameters."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -33,7 +33,8 @@ def _type_of_number(argument: Argument, parameter: Parameter | None) -> str:
             else parameter.type.removesuffix("*")
         )
     size_bytes = parameter.size_bytes if parameter and parameter.size_bytes <= 8 else 4
-    name = f"{'f' if isinstance(argument.value, float) else 'i' if (argument.value or 0) < 0 else 'u'}{8 * size_bytes}"
+    kind = "f" if isinstance(argument.value, float) else "i" if (argument.value or 0) < 0 else "u"
+    name = f"{kind}{8 * size_bytes}"
     return name if name in ELEMENTS else "f32"
 
 
@@ -95,12 +96,14 @@ def _check(kernel: Kernel, parameters: tuple[Parameter, ...], placed: list[_Plac
         ]
         if not met:
             raise InputError(
-                f"{origin}: {argument.label} matches no parameter: {signature}, and {len(placed)} arguments are given; remove it"
+                f"{origin}: {argument.label} matches no parameter: {signature}, and {len(placed)} arguments "
+                "are given; remove it"
             )
         number, parameter = met[0]
         if _mismatch(argument, parameter):
             raise InputError(
-                f"{origin}: {argument.label} is {argument.type}, but parameter {number} is {spelt(parameter)}: {signature}; fix the type or the order of the arguments"
+                f"{origin}: {argument.label} is {argument.type}, but parameter {number} is "
+                f"{spelt(parameter)}: {signature}; fix the type or the order of the arguments"
             )
         unmet.pop(number, None)
     # A parameter of one byte may be an empty struct, such as a functor.
@@ -110,7 +113,8 @@ def _check(kernel: Kernel, parameters: tuple[Parameter, ...], placed: list[_Plac
         if not parameter.hidden and (parameter.type or parameter.size_bytes > 1)
     ]:
         raise InputError(
-            f"{origin}: no argument gives parameter {missing[0]}: {signature}, and {len(placed)} arguments are given; add it to args"
+            f"{origin}: no argument gives parameter {missing[0]}: {signature}, and {len(placed)} arguments "
+            "are given; add it to args"
         )
 
 
@@ -122,11 +126,13 @@ def lay_out_arguments(kernel: Kernel, launch: Launch, pointers: Mapping[int, int
     for argument in sorted(placed, key=lambda argument: argument.offset):
         if argument.offset < len(laid_out):
             raise InputError(
-                f"{launch.origin}: {argument.label} overlaps the argument before byte {len(laid_out)}; move its offset"
+                f"{launch.origin}: {argument.label} overlaps the argument before byte {len(laid_out)}; move "
+                "its offset"
             )
         if argument.end > _MAX_PARAMETER_BYTES:
             raise InputError(
-                f"{launch.origin}: {argument.label} ends past the {_MAX_PARAMETER_BYTES} bytes that parameters may take; move its offset"
+                f"{launch.origin}: {argument.label} ends past the {_MAX_PARAMETER_BYTES} bytes that "
+                "parameters may take; move its offset"
             )
         laid_out += bytes(argument.offset - len(laid_out)) + argument.content
     return bytes(laid_out)

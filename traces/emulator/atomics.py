@@ -1,7 +1,5 @@
 """Atomic operations. Lanes take their turns from the lowest up."""
 
-import numpy as np
-
 from cyclestack.isa.opcodes import access_bytes, classify
 from cyclestack.isa.operands import Address
 from cyclestack.traces.emulator.addressing import locate
@@ -17,9 +15,9 @@ from cyclestack.traces.emulator.floats import (
     widen,
 )
 from cyclestack.traces.emulator.handlers import MemoryHandler
-from cyclestack.traces.emulator.lanes import pair, set_predicate, unsigned
-from cyclestack.traces.emulator.state import WORD, Memory
-from cyclestack.traces.emulator.transfers import HINTS
+from cyclestack.traces.emulator.lanes import each_lane, int64, pair, set_predicate, unsigned
+from cyclestack.traces.emulator.state import DISCARDED_PREDICATE, TEMPORARY_PREDICATE, TRUE, WORD, Memory
+from cyclestack.traces.emulator.transfers import HINTS, query_space
 from cyclestack.traces.jit import Record, compiled
 
 _OPERATIONS = ("ADD", "MIN", "MAX", "INC", "DEC", "AND", "OR", "XOR", "EXCH", "CAS", "CAST")
@@ -67,19 +65,19 @@ def _combine(op: Record, old: int, operand: int, replacement: int) -> int:
 @MemoryHandler
 def _update(memory: Memory, warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
     """Update one word or a pair, op.start words past each place. CAST returns whether it stored."""
-    places, heap = memory.machine[0].places, memory.heap
+    places, heap = memory.machine.places, memory.heap
     stored = 0
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         if places[lane]:
             index = (places[lane] >> 2) + op.start
-            old = np.int64(heap[index]) | (np.int64(heap[index + 1]) << 32 if op.is_wide else 0)
+            old = int64(heap[index]) | (int64(heap[index + 1]) << 32 if op.is_wide else 0)
             operand = pair(a, lane) if op.is_wide else unsigned(a, lane)
             new = _combine(op, old, operand, pair(b, lane) if op.is_wide else unsigned(b, lane))
             result = (1 if old == operand else 0) if op.mode == _CAST else old
             for word in range(1 + op.is_wide):
                 heap[index + word] = new >> 32 * word & WORD
                 d.words[word, lane] = result >> 32 * word & WORD
-            stored |= (1 if old == operand else 0) << lane
+            stored |= (1 if old == operand or op.mode != _CAST else 0) << lane
             warp.effects += 1 if new != old else 0
     set_predicate(warp, op.pd, stored)
 
@@ -99,7 +97,13 @@ def _decode_atomic(build: Builder) -> None:
     is_wide = size_bytes == 8 and name in ("", "F64")
     is_signed = build.has("S32", "S64")
     exponent_bits, fraction_bits = FORMATS[name] if name else (0, 0)
-    locate(build, classify(build.instruction).space, address, size_bytes, writes=True)
+    space, (succeeded, _) = classify(build.instruction).space, build.predicates(0)[0]
+    taking_part = TRUE
+    if mode != _CAST and succeeded != DISCARDED_PREDICATE:
+        # The hardware cannot do this one in shared memory. It says so, and the code falls back on a loop.
+        taking_part = TEMPORARY_PREDICATE
+        query_space(build, None, address, 0, taking_part)
+    locate(build, space, address, size_bytes, writes=True, p=taking_part)
     words = size_bytes // 4
     a, b, old = build.row(sources[0], words), build.row(sources[1], words), build.temporary(words)
     for word in range(0, words, 1 + is_wide):
@@ -115,7 +119,7 @@ def _decode_atomic(build: Builder) -> None:
             fraction_bits=fraction_bits,
             flush=build.has("FTZ") and name == "F32",
             flip_a=(0 if is_signed else -1 << 63) if is_wide else is_signed << 31,
-            pd=build.predicates(0)[0][0],
+            pd=succeeded,
         )
     if results:
-        copy(build, results[0], old, 1 if mode == _CAST else words)
+        copy(build, results[0], old, words)

@@ -10,7 +10,7 @@ from cyclestack.errors import InputError, did_you_mean
 from cyclestack.isa.program import DeviceVariable
 from cyclestack.traces.emulator.floats import FORMATS
 from cyclestack.traces.emulator.paging import fill_pages
-from cyclestack.traces.emulator.state import BUFFER, PAGE_BYTES, Fill
+from cyclestack.traces.emulator.state import BUFFER, MACHINE, PAGE_BYTES, Fill
 from cyclestack.traces.jit import Array
 from cyclestack.traces.launch import Argument, Contents, Launch
 
@@ -100,7 +100,7 @@ class AddressSpace:
         """Give all the bytes of a buffer."""
         record = self.records[index]
         words = np.empty((-(-record.size_bytes // PAGE_BYTES), PAGE_BYTES // 4), np.uint32)
-        fill_pages(self.records, index, self.patterns, words.reshape(-1))
+        fill_pages(np.zeros(1, MACHINE), self.records, index, self.patterns, words)
         if written:
             pages = written.pages - record.first_page
             inside = (pages >= 0) & (pages < len(words))
@@ -131,7 +131,7 @@ def allocate(
     buffers: list[Buffer] = []
     named: dict[str, Buffer] = {}
     of_array: dict[int, Buffer] = {}  # an array passed twice is one buffer
-    pointers = []
+    pointers: list[dict[int, int]] = []
     address = _FIRST_ADDRESS
     for launch in launches:
         given = {position: argument for position, argument in enumerate(launch.args) if argument.is_pointer}
@@ -142,7 +142,8 @@ def allocate(
                 if argument.same_as not in named:
                     hint = did_you_mean(argument.same_as, named) if named else "give it a count instead"
                     raise InputError(
-                        f"{launch.origin}: args[{position}] ({name}): no buffer is named {argument.same_as!r}; {hint}"
+                        f"{launch.origin}: args[{position}] ({name}): no buffer is named "
+                        f"{argument.same_as!r}; {hint}"
                     )
                 buffer = named[argument.same_as]
             elif id(argument.array) in of_array:

@@ -4,7 +4,7 @@ from cyclestack.traces.emulator.bitwise import A, B
 from cyclestack.traces.emulator.builder import ZERO, Builder, Row, Source, decodes
 from cyclestack.traces.emulator.floats import double
 from cyclestack.traces.emulator.handlers import Handler
-from cyclestack.traces.emulator.lanes import integer, look_up, predicate, set_predicate
+from cyclestack.traces.emulator.lanes import each_lane, integer, look_up, predicate, set_predicate
 from cyclestack.traces.emulator.state import ALL_LANES, TEMPORARY_PREDICATE, TRUE
 from cyclestack.traces.jit import Record, compiled
 
@@ -48,7 +48,7 @@ def _conclude(warp: Record, op: Record, less: int, equal: int, greater: int) -> 
 def _compare_integers(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
     is_signed = op.is_signed
     less = greater = 0
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         x, y = integer(a, lane, is_signed), integer(b, lane, is_signed)
         less |= (1 if x < y else 0) << lane
         greater |= (1 if x > y else 0) << lane
@@ -59,7 +59,7 @@ def _compare_integers(warp: Record, op: Record, d: Record, a: Record, b: Record,
 def compare_floats(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
     smallest = 2.0**-126 if op.flush else 0.0
     less = equal = greater = 0
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         x = 0.0 if abs(a.f32[lane]) < smallest else a.f32[lane]
         y = 0.0 if abs(b.f32[lane]) < smallest else b.f32[lane]
         less |= (1 if x < y else 0) << lane
@@ -71,7 +71,7 @@ def compare_floats(warp: Record, op: Record, d: Record, a: Record, b: Record, c:
 @Handler
 def compare_doubles(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
     less = equal = greater = 0
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         x, y = double(a, lane), double(b, lane)
         less |= (1 if x < y else 0) << lane
         equal |= (1 if x == y else 0) << lane

@@ -4,14 +4,14 @@ One group of lanes runs until it exits or must wait; it does not absorb parked l
 Then the ready lanes at the lowest address go on together.
 """
 
-from cyclestack.traces.emulator.lanes import lowest_lane
+from cyclestack.traces.emulator.lanes import each_lane, lowest_lane
 from cyclestack.traces.emulator.state import BARRIERS
 from cyclestack.traces.jit import Record, compiled
 
 
 @compiled
 def park(warp: Record, lanes: int, slot: int) -> None:
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         if lanes >> lane & 1:
             warp.lane_slot[lane] = slot
     warp.active &= ~lanes
@@ -20,7 +20,7 @@ def park(warp: Record, lanes: int, slot: int) -> None:
 @compiled
 def _resume_at(warp: Record, slot: int) -> None:
     group = 0
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         group |= (1 if warp.lane_slot[lane] == slot else 0) << lane
     warp.slot, warp.active = slot, group & warp.ready
     warp.ready &= ~group
@@ -33,6 +33,8 @@ def _release_bsync(warp: Record, excused: int) -> None:
         if waiting and not warp.convergence[barrier] & warp.live & ~waiting & ~excused:
             warp.ready |= waiting
             warp.at_bsync[barrier] = 0
+            if excused:  # those that come later must not wait for these in turn
+                warp.convergence[barrier] &= ~waiting
 
 
 @compiled
@@ -41,7 +43,7 @@ def pick_group(warp: Record) -> None:
     _release_bsync(warp, 0)
     waiting = warp.at_warpsync
     if waiting:
-        for lane in range(warp.lanes):
+        for lane in each_lane(warp):
             if waiting >> lane & 1 and not warp.lane_awaits[lane] & warp.live & ~waiting:
                 warp.ready |= 1 << lane
         warp.at_warpsync &= ~warp.ready
@@ -51,15 +53,18 @@ def pick_group(warp: Record) -> None:
     ready = warp.ready
     if ready:
         lowest = 1 << 62
-        for lane in range(warp.lanes):
+        for lane in each_lane(warp):
             lowest = min(lowest, warp.lane_slot[lane] if ready >> lane & 1 else lowest)
         _resume_at(warp, lowest)
 
 
 @compiled
-def switch_group(warp: Record) -> None:
-    """Let the next ready lanes run, in rotation, for the running ones may be waiting for them."""
-    _release_bsync(warp, 0)
+def switch_group(warp: Record, excused: bool) -> None:
+    """Let the next ready lanes run, in rotation, for the running ones may be waiting for them.
+
+    If they are `excused`, BSYNC stops holding others for them: one of those may hold the lock they want.
+    """
+    _release_bsync(warp, warp.active | warp.ready if excused else 0)
     if warp.ready:
         later = warp.ready & -(2 << warp.last_switched)
         warp.last_switched = lowest_lane(later if later else warp.ready)

@@ -1,9 +1,9 @@
-"""Conversions between formats, and the special functions. All pass through a double."""
+"""Conversions between formats, all of which pass through a double."""
 
 import numpy as np
 
 from cyclestack.isa.operands import Immediate
-from cyclestack.traces.emulator.bitwise import copy, extend, funnel_shift
+from cyclestack.traces.emulator.bitwise import copy
 from cyclestack.traces.emulator.builder import ZERO, Builder, Row, Source, decodes, suffixes
 from cyclestack.traces.emulator.floating import float_extremum, float_row, is_absolute, saturate
 from cyclestack.traces.emulator.floats import (
@@ -23,7 +23,8 @@ from cyclestack.traces.emulator.floats import (
 )
 from cyclestack.traces.emulator.handlers import Handler
 from cyclestack.traces.emulator.integers import extremum, is_negated, signed_row
-from cyclestack.traces.emulator.lanes import integer, pair, set_pair, unsigned
+from cyclestack.traces.emulator.lanes import each_lane, int64, integer, pair, set_pair, unsigned
+from cyclestack.traces.emulator.shifts import extend, funnel_shift
 from cyclestack.traces.emulator.state import FALSE, WORD
 from cyclestack.traces.jit import Record
 
@@ -45,7 +46,7 @@ def _widen(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record)
         op.flip_a,
     )
     smallest = 2.0**-126 if op.flush else 0.0
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         value = widen(unsigned(a, lane) >> position & mask ^ flip, exponent_bits, fraction_bits)
         set_double(d, lane, flush_to_zero(value, smallest))
 
@@ -83,7 +84,7 @@ def _narrow(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record
     )
     smallest = 2.0**-126 if op.flush else 0.0
     magnitude = (1 << exponent_bits + fraction_bits) - 1
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         value = flush_to_zero(double(a, lane), smallest)
         bits = narrow(value, exponent_bits, fraction_bits, rounding)
         bits = bits & ~magnitude | min(bits & magnitude, limit) if value == value else bits
@@ -121,7 +122,7 @@ def from_double(
 @Handler
 def _round(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
     rounding = op.mode
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         set_double(d, lane, round_to_integer(double(a, lane), rounding))
 
 
@@ -176,20 +177,20 @@ def _decode_packing(build: Builder) -> None:
 @Handler
 def _integer_to_double(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
     is_signed = op.is_signed
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         set_double(d, lane, np.float64(integer(a, lane, is_signed)))
 
 
 @Handler
 def _pair_to_double(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
     """With op.count set, the result will be narrowed, so it is rounded to odd."""
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         value = pair(a, lane)
         high, low = (
             np.float64(value >> 32 if op.is_signed else value >> 32 & WORD) * 2.0**32,
             np.float64(value & WORD),
         )
-        total, error = high + low, sum_error(high, low)
+        total, error = float(high + low), sum_error(high, low)
         if op.count:
             total = round_to_odd(total, error)
         elif op.mode != NEAREST:
@@ -225,10 +226,10 @@ def _double_to_integer(warp: Record, op: Record, d: Record, a: Record, b: Record
     beyond = 2.0**bits
     least = -beyond if op.is_signed else 0.0
     greatest = -1 if bits == 64 else ~(-1 << bits)
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         value = round_to_integer(double(a, lane), rounding)
         inside = max(value, least) if value < beyond else 0.0
-        result = np.int64(inside - 2.0**64 if inside >= 2.0**63 else inside)
+        result = int64(inside - 2.0**64 if inside >= 2.0**63 else inside)
         set_pair(d, lane, result if value < beyond else greatest if value == value else op.constant)
 
 
@@ -283,54 +284,3 @@ def _decode_integer_packing(build: Builder) -> None:
         )
         packed = funnel_shift(build, None, top, bits, packed, left=True, top=True)
     copy(build, d, packed)
-
-
-_FUNCTIONS = ("RCP", "RSQ", "SQRT", "EX2", "LG2", "SIN", "COS", "TANH")
-_RCP, _RSQ, _SQRT, _EX2, _LG2, _SIN, _COS, _TANH = range(len(_FUNCTIONS))
-
-
-@Handler
-def _special_function(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
-    """Give the correctly rounded value, of which the hardware's tables are within an ulp or two."""
-    function = op.mode
-    for lane in range(warp.lanes):
-        x = double(a, lane)
-        if function == _RCP:
-            x = 1.0 / x
-        elif function in (_RSQ, _SQRT):
-            x = 1.0 / np.sqrt(x) if function == _RSQ else np.sqrt(x)
-        elif function in (_EX2, _LG2):
-            x = np.exp2(x) if function == _EX2 else np.log2(x)
-        elif function in (_SIN, _COS):
-            angle = (x - np.trunc(x)) * (2 * np.pi)  # the operand is in turns
-            x = np.sin(angle) if function == _SIN else np.cos(angle)
-        else:
-            x = np.tanh(x)
-        set_double(d, lane, x)
-
-
-@decodes("MUFU")
-def _decode_special_function(build: Builder) -> None:
-    d, a = build.values
-    if upper_only := build.among(("RCP64H", "RSQ64H")):
-        value = build.temporary(2)
-        copy(build, value.word(0), ZERO)
-        copy(
-            build, value.word(1), build.row(a, 2).word(1) if isinstance(a, Immediate) else float_row(build, a)
-        )
-        copy(
-            build,
-            d,
-            build.emit(
-                _special_function, None, value, words=2, mode=_FUNCTIONS.index(upper_only[0][:3])
-            ).word(1),
-        )
-        return
-    function = _FUNCTIONS.index(build.among(_FUNCTIONS)[0])
-    names = {"F16": "F16", "F16_V2": "F16", "BF16": "BF16", "BF16_V2": "BF16", "F32": "F32"}
-    name = build.choice(names, "F32")
-    flush = name == "F32" and function != _TANH
-    value = build.emit(
-        _special_function, None, to_double(build, a, name, flush=flush), words=2, mode=function
-    )
-    from_double(build, d, value, name, flush=flush)

@@ -1,10 +1,16 @@
 """Instructions in which lanes see each other: shuffles, votes and warp-wide reductions."""
 
-import numpy as np
-
 from cyclestack.traces.emulator.builder import Builder, Source, decodes, predicate_number
 from cyclestack.traces.emulator.handlers import Handler
-from cyclestack.traces.emulator.lanes import integer, lowest_lane, predicate, set_predicate, unsigned
+from cyclestack.traces.emulator.lanes import (
+    each_lane,
+    int64,
+    integer,
+    lowest_lane,
+    predicate,
+    set_predicate,
+    unsigned,
+)
 from cyclestack.traces.emulator.state import ALL_LANES, DISCARDED_PREDICATE, WORD
 from cyclestack.traces.jit import Record
 
@@ -19,7 +25,7 @@ def _shuffle(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Recor
     """c holds the mask of a segment's lane bits above the clamp."""
     mode = op.mode
     in_range = 0
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         amount, segment = unsigned(b, lane) & 31, unsigned(c, lane) >> 8 & 31
         bound = lane & segment | unsigned(c, lane) & 31 & ~segment
         if mode == _UP:
@@ -44,7 +50,7 @@ def _decode_shuffle(build: Builder) -> None:
 @Handler
 def _vote(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
     ballot = predicate(warp, op.p) & warp.enabled
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         d.u32[lane] = ballot
     unanimous = ballot == warp.enabled or (op.mode == _SAME and ballot == 0)
     set_predicate(warp, op.pd, ALL_LANES if (ballot != 0 if op.mode == _ANY else unanimous) else 0)
@@ -62,9 +68,9 @@ def _decode_vote(build: Builder) -> None:
 def _match(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
     last = op.count - 1
     peers = 0
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         peers = 0
-        for other in range(warp.lanes):
+        for other in each_lane(warp):
             same = (a.u32[other] == a.u32[lane]) & (a.words[last, other] == a.words[last, lane])
             peers |= (1 if same else 0) << other
         peers &= warp.enabled
@@ -104,7 +110,7 @@ def _reduce(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record
                     else max(total, value)
                 )
     differing = 0
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         differing |= (1 if unsigned(a, lane) != total & WORD else 0) << lane
         d.u32[lane] = total & WORD
     set_predicate(warp, op.pd, differing)
@@ -134,7 +140,7 @@ def _decode_to_uniform(build: Builder) -> None:
 @Handler
 def _elect(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
     leader = lowest_lane(warp.enabled)
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         d.u32[lane] = leader
     set_predicate(warp, op.pd, 1 << leader)
 
@@ -148,9 +154,9 @@ def _decode_election(build: Builder) -> None:
 def transpose(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
     """Transpose op.count 8x8 matrices of 16-bit elements. Four neighbouring lanes hold a row."""
     for matrix in range(op.count):
-        for lane in range(warp.lanes):
+        for lane in each_lane(warp):
             source, position = (lane & 3) * 8 + (lane >> 3), (lane >> 2 & 1) * 16
-            low, high = np.int64(a.words[matrix, source]), np.int64(a.words[matrix, source + 4])
+            low, high = int64(a.words[matrix, source]), int64(a.words[matrix, source + 4])
             d.words[matrix, lane] = low >> position & 0xFFFF | (high >> position & 0xFFFF) << 16
 
 

@@ -1,28 +1,30 @@
 """From a kernel's instructions to the tables that the interpreter runs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import import_module
 
 import numpy as np
 
 from cyclestack.errors import InputError
+from cyclestack.isa import cfg
 from cyclestack.isa.opcode_classes import Space
 from cyclestack.isa.opcodes import classify
 from cyclestack.isa.program import INSTRUCTION_BYTES, Instruction
-
 from cyclestack.traces.emulator.builder import DECODERS, Assembly, Builder, UnsupportedError, predicate_number
 from cyclestack.traces.emulator.environment import Environment
-from cyclestack.traces.emulator.handlers import Handler
+from cyclestack.traces.emulator.handlers import Handler, compile_handlers
 from cyclestack.traces.emulator.state import SLOT, TRUE, Fault
 from cyclestack.traces.jit import Array, Record
 from cyclestack.traces.trace import WARP_LANES
 
 # Importing a family of instructions registers its decoders.
-_FAMILIES = """atomics bitwise comparisons conversions crosslane floating flow halves integers matrices special
-    transfers"""
+_FAMILIES = """atomics bitwise comparisons conversions crosslane floating flow functions halves integers
+    matrices shifts special transfers"""
 for _family in _FAMILIES.split():
     import_module(f"{__package__}.{_family}")
 
+_WAYS_OUT = ("EXIT", "KILL", "BPT", "RET", "BRX", "BRXU", "JMX", "JMXU")
 _REFUSED_FAMILIES = {
     ("UTMA", "UBLK"): "TMA (the tensor memory accelerator)",
     ("UTC", "LDT", "STT"): "tcgen05 (Blackwell's tensor memory)",
@@ -41,7 +43,9 @@ class Code:
     caveats: dict[int, str]  # by micro-operation
 
     def met_caveats(self) -> list[str]:
-        return list(dict.fromkeys(self.caveats[index] for index in np.flatnonzero(self.ops["met_caveat"])))
+        return list(
+            dict.fromkeys(self.caveats[int(index)] for index in np.flatnonzero(self.ops["met_caveat"]))
+        )
 
 
 @Handler
@@ -78,7 +82,8 @@ def _decode_instruction(assembly: Assembly, instruction: Instruction) -> None:
             else "its operands or modifiers are unfamiliar"
         )
         raise UnsupportedError(
-            f"the emulator lacks this form of {instruction.opcode}: {detail}; check it against nvdisasm's output"
+            f"the emulator lacks this form of {instruction.opcode}: {detail}; check it against nvdisasm's "
+            "output"
         ) from None
     for modifier in sorted(build.unread_modifiers):
         build.note(
@@ -86,22 +91,38 @@ def _decode_instruction(assembly: Assembly, instruction: Instruction) -> None:
         )
 
 
+def _endless_loops(instructions: Sequence[Instruction]) -> set[int]:
+    """Find the backward branches from which no path leads to an end."""
+    edges = cfg.successors(instructions)
+    ends = [index for index, each in enumerate(instructions) if each.opcode in _WAYS_OUT or not edges[index]]
+    can_end = cfg.reachable(
+        cfg.predecessors(edges), [*ends, *[len(edges) - 1] * (instructions[-1].opcode != "BRA")]
+    )
+    return {index for index, targets in enumerate(edges) if index not in can_end and min(targets) <= index}
+
+
 def decode(environment: Environment) -> Code:
+    if not _refuse.was_cached:  # a first run, so spare later kernels the wait for their own instructions
+        compile_handlers()
     kernel = environment.kernel
     assembly = Assembly(environment)
     Builder(assembly, kernel.instructions[0]).emit(_refuse)
     # Slots that no instruction fills, the one past the end among them, lead to that first refusal.
     slots = np.array([(0, TRUE, 0, 1)] * (environment.slots + 1), SLOT)
     refusals = {}
+    endless = _endless_loops(kernel.instructions)
     last_slot = -1
     for index, instruction in enumerate(kernel.instructions):
         slot, rest = divmod(instruction.pc, INSTRUCTION_BYTES)
         if rest or not last_slot < slot < environment.slots:
             raise InputError(
-                f"{kernel.origin}: {kernel.name}: pc {instruction.pc:#06x}: instructions are not 16 bytes apart; only code for sm_70 and later can be run"
+                f"{kernel.origin}: {kernel.name}: pc {instruction.pc:#06x}: instructions are not 16 bytes "
+                "apart; only code for sm_70 and later can be run"
             )
         first, last_slot = len(assembly.ops), slot
         try:
+            if index in endless:
+                raise UnsupportedError("endless loop: no path leads from it to an EXIT; give the loop an end")
             _decode_instruction(assembly, instruction)
             span = first, len(assembly.ops)
         except UnsupportedError as error:

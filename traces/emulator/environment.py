@@ -9,7 +9,10 @@ from cyclestack.isa.program import INSTRUCTION_BYTES, Instruction, Kernel
 from cyclestack.traces.emulator.arguments import lay_out_arguments
 from cyclestack.traces.emulator.buffers import contents_bytes
 from cyclestack.traces.launch import BANK_BYTES, Launch
-from cyclestack.traces.trace import LOCAL_WINDOW, SHARED_WINDOW, LaunchShape
+from cyclestack.traces.trace import CONSTANT_WINDOW, LOCAL_WINDOW, SHARED_WINDOW, LaunchShape
+
+USER_BANK = 3  # holds `__constant__` data, which generic pointers can reach too
+USER_CONSTANTS = CONSTANT_WINDOW + (USER_BANK << 16)
 
 _STACK_POINTER = Register(RegisterFile.GENERAL, 1)
 _DEFAULT_STACK_BYTES = 1024  # what CUDA gives a thread for calls whose depth it cannot know
@@ -24,18 +27,19 @@ class BankLayout:
     """Offsets in constant bank 0."""
 
     parameters: int
-    block: int  # the grid follows
+    block: int
     grid: int
     stack_pointer: int
     dynamic_shared_bytes: int
     shared_window: int | None
     local_window: int
+    constant_window: int
     first_shared_byte: int  # from sm_90, the reserved kilobyte comes first
 
 
-_VOLTA = BankLayout(0x160, 0x0, 0xC, 0x28, 0x2C, 0x18, 0x20, 0)
-_HOPPER = BankLayout(0x210, 0x0, 0xC, 0x28, 0x2C, 0x18, 0x20, _RESERVED_SHARED_BYTES)
-_BLACKWELL = BankLayout(0x380, 0x360, 0x370, 0x37C, 0x2AC, None, 0x2F8, _RESERVED_SHARED_BYTES)
+_VOLTA = BankLayout(0x160, 0x0, 0xC, 0x28, 0x2C, 0x18, 0x20, 0x50, 0)
+_HOPPER = BankLayout(0x210, 0x0, 0xC, 0x28, 0x2C, 0x18, 0x20, 0xD0, _RESERVED_SHARED_BYTES)
+_BLACKWELL = BankLayout(0x380, 0x360, 0x370, 0x37C, 0x2AC, None, 0x2F8, 0x120, _RESERVED_SHARED_BYTES)
 
 
 def _bank_zero_reads(kernel: Kernel) -> Iterator[tuple[Instruction, int]]:
@@ -114,7 +118,8 @@ class Environment:
         if registers is None:
             registers = min(_registers_named(kernel) + 2, 255)  # the hardware keeps two for itself
             self.notes.append(
-                f"the input does not say how many registers a thread has; {registers} are assumed from the code"
+                f"the input does not say how many registers a thread has; {registers} are assumed from the "
+                "code"
             )
         static = (
             kernel.static_shared_bytes if launch.static_shared_bytes is None else launch.static_shared_bytes
@@ -131,7 +136,8 @@ class Environment:
             )
         if shared_bytes > _MAX_SHARED_BYTES:
             raise InputError(
-                f"{launch.origin}: no GPU can give a block {shared_bytes} bytes of shared memory; ask for less"
+                f"{launch.origin}: no GPU can give a block {shared_bytes} bytes of shared memory; ask for "
+                "less"
             )
         return LaunchShape(launch.grid, launch.block, registers, shared_bytes)
 
@@ -152,6 +158,7 @@ class Environment:
             (layout.dynamic_shared_bytes, [self.launch.dynamic_shared_bytes]),
             (layout.shared_window, [0, SHARED_WINDOW >> 32]),
             (layout.local_window, [0, LOCAL_WINDOW >> 32]),
+            (layout.constant_window, divmod(USER_CONSTANTS, 1 << 32)[::-1]),
         ):
             if offset is not None:
                 put(0, offset, b"".join(word.to_bytes(4, "little") for word in words))
@@ -171,6 +178,8 @@ class Environment:
         position = operand.offset - self._parameter_base
         if operand.bank or self.kernel.parameters is not None or position < len(self._arguments):
             return None
+        if any(argument.offset is not None for argument in self.launch.args):
+            return None  # a struct, of which only some fields are set
         return (
             f"it reads the parameter at byte {position}, but the {len(self.launch.args)} arguments "
             f"in {self.launch.origin} end at byte {len(self._arguments)}; add the missing ones"

@@ -30,14 +30,20 @@ class FaultReport:
         machine, kernel = self._machine, self._environment.kernel
         block = f"block {tuple(self._warps[0].block_index.tolist())}"
         if machine.fault == Fault.DEADLOCK:
-            return f"{kernel.origin}: {kernel.name}: {block}: deadlock: {self._waits()}; make every thread that a barrier counts reach it"
+            return (
+                f"{kernel.origin}: {kernel.name}: {block}: deadlock: {self._waits()}; make every thread "
+                "that a barrier counts reach it"
+            )
         warp = self._warps[machine.fault_warp]
         is_access = machine.fault in (Fault.OUTSIDE, Fault.MISALIGNED)
         lane = machine.fault_lane if is_access else _lanes(warp.enabled or warp.active or 1)[0]
         z, y, x = map(
             int, np.unravel_index(warp.index * WARP_LANES + lane, self._environment.shape.block[::-1])
         )
-        return f"{kernel.origin}: {kernel.name}: {self._instruction(machine.fault_slot)}, {block}, thread {x, y, z}: {self._cause(warp)}"
+        return (
+            f"{kernel.origin}: {kernel.name}: {self._instruction(machine.fault_slot)}, {block}, thread "
+            f"{x, y, z}: {self._cause(warp)}"
+        )
 
     def _instruction(self, slot: int) -> str:
         pc = slot * INSTRUCTION_BYTES
@@ -55,16 +61,22 @@ class FaultReport:
                     machine.fault_slot, "execution ran past the last instruction; end the code with EXIT"
                 )
             case Fault.WILD_JUMP:
-                return "the jump leaves the kernel's code; if it goes through a table, give that under `constants`"
+                return (
+                    "the jump leaves the kernel's code; if it goes through a table, give that under "
+                    "`constants`"
+                )
             case Fault.REPEATING:
                 return (
-                    "endless loop: the warp's state repeats, and no running block changes what it reads; check the "
+                    "endless loop: the warp's state repeats, and no running block changes what it reads; "
+                    "check the "
                     "loop's bounds, or pass --full if it waits for another block"
                 )
             case Fault.TOO_LONG:
                 return (
-                    f"endless loop, it seems: still running after {warp.steps:,} instructions (the limits are "
-                    f"{machine.warp_step_limit:,} a warp and {machine.block_step_limit:,} a block); check the loop's bounds"
+                    f"endless loop, it seems: still running after {warp.steps:,} instructions (the limits "
+                    "are "
+                    f"{machine.warp_step_limit:,} a warp and {machine.block_step_limit:,} a block); check "
+                    "the loop's bounds"
                 )
         where, advice = self._where(int(machine.fault_address))
         if machine.fault == Fault.MISALIGNED:
@@ -93,7 +105,10 @@ class FaultReport:
             )
         contents = buffer.contents
         element = (address - buffer.address) // contents.element.size_bytes
-        where = f"at byte {address - buffer.address} of the nearest buffer, {buffer.name!r} (element {element} of {contents.elements})"
+        where = (
+            f"at byte {address - buffer.address} of the nearest buffer, {buffer.name!r} (element {element} "
+            f"of {contents.elements})"
+        )
         return where, "raise its count, or check the grid and the size arguments"
 
     def _waits(self) -> str:

@@ -30,7 +30,7 @@ from cyclestack.traces.emulator.floats import (
 )
 from cyclestack.traces.emulator.handlers import Handler
 from cyclestack.traces.emulator.integers import is_negated
-from cyclestack.traces.emulator.lanes import predicate, set_predicate, unsigned
+from cyclestack.traces.emulator.lanes import each_lane, int64, predicate, set_predicate, unsigned
 from cyclestack.traces.emulator.state import FALSE, SIGN, TEMPORARY_PREDICATE, TRUE, WORD
 from cyclestack.traces.jit import Record, compiled
 
@@ -59,14 +59,14 @@ def _single(word: int, flush: int) -> np.float32:
 
 @compiled
 def _word(value: np.float32, flush: int) -> int:
-    word = np.int64(np.float32(value).view(np.uint32))
-    return _NAN if value != value else word & SIGN if flush and not word & 0x7F800000 else word  # type: ignore[return-value]
+    word = int64(np.float32(value).view(np.uint32))
+    return _NAN if value != value else word & SIGN if flush and not word & 0x7F800000 else word
 
 
 @Handler
 def _fuse(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
     flip_a, flip_c, flush = op.flip_a, op.flip_c, op.flush
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         x, y = _single(unsigned(a, lane) ^ flip_a, flush), _single(unsigned(b, lane), flush)
         d.u32[lane] = _word(fused(x, y, _single(unsigned(c, lane) ^ flip_c, flush)), flush)
 
@@ -74,7 +74,7 @@ def _fuse(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) 
 @Handler
 def _fuse_directed(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
     flip_a, flip_c, flush, rounding = op.flip_a, op.flip_c, op.flush, op.mode
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         product = np.float64(_single(unsigned(a, lane) ^ flip_a, flush)) * _single(unsigned(b, lane), flush)
         addend = np.float64(_single(unsigned(c, lane) ^ flip_c, flush))
         # Rounding down, terms that cancel give -0.
@@ -85,7 +85,7 @@ def _fuse_directed(warp: Record, op: Record, d: Record, a: Record, b: Record, c:
 
 @Handler
 def _fuse_doubles(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         set_double(d, lane, fused(double(a, lane), double(b, lane), double(c, lane)))
 
 
@@ -104,7 +104,7 @@ def _fused_error(a: float, b: float, c: float) -> float:
 
 @Handler
 def _fuse_doubles_directed(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         x, y, z = double(a, lane), double(b, lane), double(c, lane)
         result = -fused(-x, y, -z) if op.mode == DOWN else fused(x, y, z)
         overflowed = abs(result) == math.inf and max(abs(x), abs(y), abs(z)) < math.inf
@@ -116,7 +116,7 @@ def _fuse_doubles_directed(warp: Record, op: Record, d: Record, a: Record, b: Re
 def float_extremum(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
     """Take the minimum where op.p is true, and the maximum elsewhere. A NaN loses, unless op.mode is set."""
     wants_least, flush, nan_wins = predicate(warp, op.p), op.flush, op.mode
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         x, y = _single(unsigned(a, lane), flush), _single(unsigned(b, lane), flush)
         less = (x < y) | ((x == y) & (unsigned(a, lane) >= SIGN))
         first = less == (wants_least >> lane & 1 == 1)
@@ -283,7 +283,7 @@ def _decode_comparison_to_register(build: Builder) -> None:
 def _check_division(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
     """Flag operands for which the inline division could overflow or lose bits to underflow."""
     slow = 0
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         top, bottom = (unsigned(a, lane) >> 23 & 0xFF) - 127, (unsigned(b, lane) >> 23 & 0xFF) - 127
         extreme = (top <= -103) | (top > 127) | (bottom <= -126) | (bottom >= 125)
         slow |= (1 if extreme | (top - bottom <= -125) | (top - bottom >= 127) else 0) << lane

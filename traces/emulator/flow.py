@@ -1,5 +1,7 @@
 """Branches, calls, reconvergence and barriers. When a handler runs, `warp.slot` is already the next one."""
 
+from typing import TypeGuard
+
 from cyclestack.isa.operands import Immediate, Register, RegisterFile
 from cyclestack.isa.program import INSTRUCTION_BYTES
 from cyclestack.traces.emulator.bitwise import copy, is_inverted
@@ -15,7 +17,14 @@ from cyclestack.traces.emulator.builder import (
 )
 from cyclestack.traces.emulator.convergence import park
 from cyclestack.traces.emulator.handlers import Handler
-from cyclestack.traces.emulator.lanes import integer, lowest_lane, predicate, set_predicate, unsigned
+from cyclestack.traces.emulator.lanes import (
+    each_lane,
+    integer,
+    lowest_lane,
+    predicate,
+    set_predicate,
+    unsigned,
+)
 from cyclestack.traces.emulator.state import ALL_LANES, BARRIERS, TRUE, BarrierMode, Fault
 from cyclestack.traces.jit import Record, compiled
 from cyclestack.traces.trace import DIVERGED
@@ -77,7 +86,7 @@ def _branch_indirect(warp: Record, op: Record, d: Record, a: Record, b: Record, 
     while remaining:
         target = integer(a, lowest_lane(remaining), 1)
         taken = 0
-        for lane in range(warp.lanes):
+        for lane in each_lane(warp):
             taken |= (1 if integer(a, lane, 1) == target else 0) << lane
         taken &= remaining
         remaining &= ~taken
@@ -154,8 +163,12 @@ def _decode_trap(build: Builder) -> None:
     )
 
 
+def _is_convergence_barrier(operand: Source) -> TypeGuard[Register]:
+    return isinstance(operand, Register) and operand.file is RegisterFile.CONVERGENCE
+
+
 def _convergence_barrier(operand: Source) -> int:
-    if not (isinstance(operand, Register) and operand.file is RegisterFile.CONVERGENCE):
+    if not _is_convergence_barrier(operand):
         raise ValueError("expected a convergence barrier")
     return operand.number
 
@@ -188,7 +201,7 @@ def _decode_convergence(build: Builder) -> None:
 @Handler
 def _exchange_lanes(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
     """Read a convergence barrier, and if op.mode is set, replace it with a."""
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         d.u32[lane] = warp.convergence[op.constant]
     if op.mode:
         warp.convergence[op.constant] = unsigned(a, lowest_lane(warp.enabled))
@@ -198,12 +211,13 @@ def _exchange_lanes(warp: Record, op: Record, d: Record, a: Record, b: Record, c
 def _decode_barrier_move(build: Builder) -> None:
     build.has("32")
     d, a = build.values
-    if isinstance(a, Register) and a.file is RegisterFile.CONVERGENCE:
-        to_barrier = isinstance(d, Register) and d.file is RegisterFile.CONVERGENCE
-        a = build.emit(_exchange_lanes, None if to_barrier else d, constant=a.number, mode=build.has("CLEAR"))
-        if not to_barrier:
-            return
-    build.emit(_exchange_lanes, None, a, constant=_convergence_barrier(d), mode=True)
+    if not _is_convergence_barrier(d):
+        build.emit(_exchange_lanes, d, constant=_convergence_barrier(a), mode=build.has("CLEAR"))
+        return
+    lanes: Source = a
+    if _is_convergence_barrier(a):
+        lanes = build.emit(_exchange_lanes, constant=_convergence_barrier(a), mode=build.has("CLEAR"))
+    build.emit(_exchange_lanes, None, lanes, constant=_convergence_barrier(d), mode=True)
 
 
 @Handler
@@ -212,7 +226,7 @@ def _gather_lanes(warp: Record, op: Record, d: Record, a: Record, b: Record, c: 
     if not arriving:
         return
     if warp.at_warpsync or (unsigned(a, lowest_lane(arriving)) ^ op.flip_a) & warp.live & ~arriving:
-        for lane in range(warp.lanes):
+        for lane in each_lane(warp):
             if arriving >> lane & 1:
                 warp.lane_awaits[lane] = unsigned(a, lane) ^ op.flip_a
         park(warp, arriving, warp.slot)
@@ -265,7 +279,7 @@ def _decode_cluster_barrier(build: Builder) -> None:
 
 @Handler
 def _barrier_result(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         d.u32[lane] = warp.barrier_count
     set_predicate(warp, op.pd, ALL_LANES if warp.barrier_result else 0)
 

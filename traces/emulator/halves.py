@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from cyclestack.isa.operands import Immediate
 from cyclestack.traces.elements import ELEMENTS
-from cyclestack.traces.emulator.bitwise import A, B, copy, logic, permute, predicate_logic, select
+from cyclestack.traces.emulator.bitwise import A, B, copy, logic, predicate_logic, select
 from cyclestack.traces.emulator.builder import ZERO, Builder, Row, Source, decodes, suffixes
 from cyclestack.traces.emulator.comparisons import RELATIONS, combination, compare_doubles
 from cyclestack.traces.emulator.conversions import from_double, to_double
@@ -12,7 +12,8 @@ from cyclestack.traces.emulator.floating import float_extremum, is_absolute, sat
 from cyclestack.traces.emulator.floats import FORMATS, NEAREST, narrow, round_to_odd, sum_error, widen
 from cyclestack.traces.emulator.handlers import Handler
 from cyclestack.traces.emulator.integers import is_negated
-from cyclestack.traces.emulator.lanes import unsigned
+from cyclestack.traces.emulator.lanes import each_lane, unsigned
+from cyclestack.traces.emulator.shifts import permute
 from cyclestack.traces.emulator.state import FALSE, TEMPORARY_PREDICATE, TRUE, WORD
 from cyclestack.traces.jit import Record
 
@@ -72,10 +73,10 @@ def _by_halves(
 @Handler
 def _fuse_halves(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
     exponent_bits, fraction_bits = op.exponent_bits, op.fraction_bits
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         d.u32[lane] = 0
     for position in range(0, op.count, 16):
-        for lane in range(warp.lanes):
+        for lane in each_lane(warp):
             product = widen(unsigned(a, lane) >> position, exponent_bits, fraction_bits)
             product *= widen(unsigned(b, lane) >> position, exponent_bits, fraction_bits)
             addend = widen(unsigned(c, lane) >> position, exponent_bits, fraction_bits)
@@ -96,7 +97,8 @@ def _decode_arithmetic(build: Builder) -> None:
         copy(build, d, sources[2])  # the compiler's way to load any literal on the FMA pipe
         return
     rows = [_pair(build, source, name) for source in sources]
-    a, b, c = (rows[0], _ONES[name], rows[1]) if "ADD" in build.opcode else (*rows, _SIGNS)[:3]
+    one, zero = build.row(_ONES[name]), build.row(_SIGNS)
+    a, b, c = (rows[0], one, rows[1]) if "ADD" in build.opcode else (*rows, zero)[:3]
     if build.has("F32") and "ADD" in build.opcode and ZERO in (build.row(sources[0]), build.row(sources[1])):
         widened = rows[1] if build.row(sources[0]) == ZERO else rows[0]
         from_double(build, d, to_double(build, widened, name), "F32")

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from cyclestack.isa.operands import Constant, Register
-from cyclestack.traces.emulator.bitwise import A, B, copy, extend, funnel_shift, is_inverted, select
+from cyclestack.traces.emulator.bitwise import A, B, copy, is_inverted, select
 from cyclestack.traces.emulator.builder import ZERO, Builder, Row, Source, decodes, literal_of
 from cyclestack.traces.emulator.comparisons import EQUAL, LESS, compare, compare_pairs
 from cyclestack.traces.emulator.handlers import Handler
 from cyclestack.traces.emulator.lanes import (
+    each_lane,
     field,
     integer,
     pair,
@@ -16,10 +17,12 @@ from cyclestack.traces.emulator.lanes import (
     set_predicate,
     unsigned,
 )
+from cyclestack.traces.emulator.shifts import extend, funnel_shift
 from cyclestack.traces.emulator.state import DISCARDED_PREDICATE, FALSE, TEMPORARY_PREDICATE, TRUE, WORD
 from cyclestack.traces.jit import Record
 
 _NO_OUTPUTS = [DISCARDED_PREDICATE] * 2
+_PACKINGS = {f"{sign}{bits}x{32 // bits}": (bits, sign == "S") for sign in ("", "S", "U") for bits in (8, 16)}
 
 
 def is_negated(source: Source) -> bool:
@@ -33,7 +36,7 @@ def _flip(source: Source) -> int:
 @Handler
 def _add(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
     flip_a, flip_b, flip_c, ones = op.flip_a, op.flip_b, op.flip_c, op.constant
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         total = (unsigned(a, lane) ^ flip_a) + (unsigned(b, lane) ^ flip_b) + (unsigned(c, lane) ^ flip_c)
         d.u32[lane] = total + ones & WORD
 
@@ -43,7 +46,7 @@ def _add_with_carries(warp: Record, op: Record, d: Record, a: Record, b: Record,
     flip_a, flip_b, flip_c, ones = op.flip_a, op.flip_b, op.flip_c, op.constant
     p, q = predicate(warp, op.p), predicate(warp, op.q)
     once = twice = 0
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         total = (unsigned(a, lane) ^ flip_a) + (unsigned(b, lane) ^ flip_b) + (unsigned(c, lane) ^ flip_c)
         total += ones + (p >> lane & 1) + (q >> lane & 1)
         d.u32[lane] = total & WORD
@@ -95,22 +98,22 @@ def _decode_add(build: Builder) -> None:
     build.has("X", "U32", "S32", "32")
     if build.has("64"):
         _sum_of_pairs(build, d, terms, carries_in, carries_out)
-    elif build.has("16x2", "U16x2", "S16x2"):
-        _packed(build, d, terms[0], terms[1], _SUM, 16, False)
+    elif build.among(_PACKINGS):
+        _packed_sum(build, d, *terms)
     else:
         _sum(build, d, terms, terms, carries_out, carries_in)
 
 
 @Handler
 def _multiply_add(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         d.u32[lane] = unsigned(a, lane) * unsigned(b, lane) + unsigned(c, lane) & WORD
 
 
 @Handler
 def _multiply_add_wide(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
     is_signed = op.is_signed
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         set_pair(d, lane, integer(a, lane, is_signed) * integer(b, lane, is_signed) + pair(c, lane))
 
 
@@ -163,7 +166,7 @@ def _decode_scaled_add(build: Builder) -> None:
 def extremum(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
     """Take the minimum where op.p is true, and the maximum elsewhere."""
     wants_least, is_signed = predicate(warp, op.p), op.is_signed
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         x, y = integer(a, lane, is_signed), integer(b, lane, is_signed)
         d.u32[lane] = (min(x, y) if wants_least >> lane & 1 else max(x, y)) & WORD
 
@@ -181,7 +184,7 @@ _SUM, _EXTREMUM, _DISTANCE = range(3)
 def _packed_pairs(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
     """Combine each field of a with its like in b. With op.is_wide, add the results to c unpacked."""
     bits, wants_least = op.count, predicate(warp, op.p)
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         result = unsigned(c, lane)
         for position in range(0, 32, bits):
             x = field(unsigned(a, lane), position, bits, op.is_signed)
@@ -189,7 +192,10 @@ def _packed_pairs(warp: Record, op: Record, d: Record, a: Record, b: Record, c: 
             if op.mode == _EXTREMUM:
                 value = min(x, y) if wants_least >> lane & 1 else max(x, y)
             else:
-                value = x + y if op.mode == _SUM else abs(x - y)
+                value = abs(x - y) if op.mode == _DISTANCE else op.flip_a * x + op.flip_b * y
+                if op.limit:
+                    least = -op.is_signed << bits - 1
+                    value = min(max(value, least), least + (1 << bits) - 1)
             result += value if op.is_wide else (value & (1 << bits) - 1) << position
         d.u32[lane] = result & WORD
 
@@ -205,6 +211,24 @@ def _packed(
     p: int = TRUE,
 ) -> Row:
     return build.emit(_packed_pairs, d, a, b, mode=mode, count=bits, is_signed=is_signed, p=p)
+
+
+def _packed_sum(build: Builder, d: Source | None, a: Source, b: Source) -> Row:
+    bits, is_signed = build.choice(_PACKINGS)
+    signs = {"flip_a": -1 if is_negated(a) else 1, "flip_b": -1 if is_negated(b) else 1}
+    return build.emit(
+        _packed_pairs,
+        d,
+        a,
+        b,
+        ZERO,
+        words=1,
+        mode=_SUM,
+        count=bits,
+        is_signed=is_signed,
+        limit=build.has("SAT", "ISAT"),
+        **signs,
+    )
 
 
 @decodes("VABSDIFF", "VABSDIFF4")
@@ -239,21 +263,18 @@ def _extremum_of_pairs(
 
 @decodes("IMNMX", "UIMNMX", "VIMNMX", "UVIMNMX", "VIMNMX3", "VIADDMNMX")
 def _decode_extremum(build: Builder) -> None:
-    d, *terms = build.values
+    d, terms = build.values[0], list[Source](build.values[1:])
     (first_won, second_won), (wants_least, *_) = build.predicates(1)
-    is_signed = not build.has("U32", "U16x2", "U64")
+    bits, is_signed = build.choice(_PACKINGS, (32, not build.has("U32", "U64")))
     build.has("S32")
     if build.has("S64", "U64"):
         _extremum_of_pairs(build, d, terms[0], terms[1], wants_least, is_signed)
         return
-    bits = 16 if build.has("U16x2", "S16x2") else 32
-    rows = [signed_row(build, term) for term in terms]
     if build.opcode == "VIADDMNMX":
-        rows[:2] = [
-            _sum(build, None, rows[:2], ())
-            if bits == 32
-            else _packed(build, None, rows[0], rows[1], _SUM, bits, False)
+        terms[:2] = [
+            _sum(build, None, terms[:2], terms[:2]) if bits == 32 else _packed_sum(build, None, *terms[:2])
         ]
+    rows = [signed_row(build, term) for term in terms]
     steps = [(row, wants_least) for row in rows[1:]] + [(ZERO, FALSE)] * build.has("RELU")
     flags = [
         (index, flag) for index, flag in enumerate((first_won, second_won)) if flag != DISCARDED_PREDICATE
@@ -275,7 +296,7 @@ def _decode_extremum(build: Builder) -> None:
 @Handler
 def _dot_product(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
     bits = 32 // op.count
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         total = unsigned(c, lane)
         for index in range(op.count):
             x = field(unsigned(a, lane), index * bits, bits, op.is_signed)

@@ -5,7 +5,7 @@ import numpy as np
 from cyclestack.traces.emulator.barriers import arrive, retire
 from cyclestack.traces.emulator.convergence import pick_group, switch_group
 from cyclestack.traces.emulator.handlers import call
-from cyclestack.traces.emulator.lanes import predicate, scramble
+from cyclestack.traces.emulator.lanes import each_lane, int64, predicate, scramble
 from cyclestack.traces.emulator.state import (
     ALL_LANES,
     BARRIERS,
@@ -19,13 +19,14 @@ from cyclestack.traces.emulator.state import (
     Memory,
     Output,
 )
-from cyclestack.traces.jit import Array, Record, compiled, entry_point
+from cyclestack.traces.jit import Array, Record, compiled, entry_point, inlined
 from cyclestack.traces.trace import ARRIVED, WARP_LANES
 
 DONE, NEEDS_ROOM, FAULTED = range(3)
 
 LOOPS_PER_SAMPLE = 64  # a warp's state is hashed after this many backward jumps
 SAMPLES_PER_WINDOW = 16  # the longest period that is recognised
+PATIENT_LOOPS = 1 << 14  # a yielding loop this long counts as a wait, even if its state never repeats
 
 
 @compiled
@@ -56,21 +57,21 @@ def _start_block(machine: Record, heap: Array, block: Record, warps: Array) -> N
             rest, warp.block_index[axis] = divmod(rest, machine.grid[axis])
 
 
-@compiled
+@inlined
 def _merge(warp: Record, target: Record, result: Record, words: int, lanes: int) -> None:
     for word in range(words):
-        for lane in range(warp.lanes):
+        for lane in each_lane(warp):
             new, old = result.words[word, lane], target.words[word, lane]
             target.words[word, lane] = new if lanes >> lane & 1 else old
 
 
 @compiled
-def _seems_to_wait(machine: Record, heap: Array, warp: Record) -> bool:
+def _repeats(machine: Record, heap: Array, warp: Record) -> bool:
     """Sample a looping warp. One whose state repeats is waiting for someone else, or for ever."""
     registers = heap[warp.first_row * WARP_LANES :]
     state = scramble(scramble(warp.effects) + (warp.slot << 32) + warp.active)
     for word in range(machine.register_rows * WARP_LANES):
-        mixed = (np.int64(registers[word]) + (word << 32)) * 0x2545F4914F6CDD1D
+        mixed = (int64(registers[word]) + (word << 32)) * 0x2545F4914F6CDD1D
         state += (mixed ^ mixed >> 29) * (2 * word + 1)
     for number in range(TEMPORARY_PREDICATE):
         state = scramble(state + warp.predicates[number])
@@ -82,16 +83,21 @@ def _seems_to_wait(machine: Record, heap: Array, warp: Record) -> bool:
     repeats: bool = sample <= warp.repeats_until
     if not repeats:
         machine.progress_step = machine.total_steps
-    yielded, warp.yielded = warp.yielded, 0
-    return repeats or yielded != 0
+    return repeats
 
 
 @compiled
-def _check_limits(machine: Record, block: Record, warp: Record) -> None:
+def _review_loop(machine: Record, heap: Array, block: Record, warp: Record) -> bool:
+    """Stop a loop that will not end. Tell whether the warp seems to wait, and so should let others run."""
+    repeats = _repeats(machine, heap, warp)
     if machine.total_steps - machine.progress_step > machine.patience_steps:
         warp.fault = Fault.REPEATING
     elif warp.steps > machine.warp_step_limit or block.steps > machine.block_step_limit:
         warp.fault = Fault.TOO_LONG
+    yielded, warp.yielded = warp.yielded != 0, 0
+    if (repeats or yielded) and not warp.fault:
+        switch_group(warp, yielded and (repeats or warp.loops % PATIENT_LOOPS == 0))
+    return repeats or yielded
 
 
 @compiled
@@ -106,9 +112,9 @@ def _regroup(machine: Record, steps: Array, block: Record, warps: Array, warp: R
         arrive(block, warps, warp)
 
 
-@compiled
+@inlined
 def _has_room(memory: Memory, output: Output) -> bool:
-    machine = memory.machine[0]
+    machine = memory.machine
     spare_rows = len(memory.heap) // WARP_LANES - OPERAND_ROWS - machine.heap_rows
     return bool(
         (machine.steps < len(output.steps))
@@ -136,9 +142,9 @@ def advance(
     requests: Array,
     steps_per_warp: int,
 ) -> int:
-    """Run the blocks whose records `requests` names. After NEEDS_ROOM, a new call goes on where this stopped."""
+    """Run the blocks whose records `requests` names. After NEEDS_ROOM, a new call takes up the work."""
     memory, output = (
-        Memory(machines, heap, buffers, pages, patterns),
+        Memory(machines[0], heap, buffers, pages, patterns),
         Output(segments, steps, addresses, finished),
     )
     machine = machines[0]
@@ -185,7 +191,7 @@ def _is_deadlocked(block: Record, warps: Array) -> bool:
     return bool(0 < waiting == block.live_warps)
 
 
-@compiled
+@inlined
 def _execute(memory: Memory, rows: Array, warp: Record, op: Record) -> None:
     own = warp.first_row
     a = rows[np.uint64(own + op.a if op.a >= 0 else ~op.a)]
@@ -203,6 +209,43 @@ def _execute(memory: Memory, rows: Array, warp: Record, op: Record) -> None:
         _merge(warp, target, d, op.words, lanes)
 
 
+@inlined
+def _trace_addresses(machine: Record, output: Output, warp: Record, step: Record) -> None:
+    if step.address_row < 0:
+        step.address_row = machine.address_rows
+    row = output.addresses[machine.address_rows]
+    for lane in each_lane(warp):
+        row[lane] = machine.addresses[lane]
+    machine.address_rows += 1
+
+
+@inlined
+def _step(memory: Memory, output: Output, rows: Array, slot: Record, ops: Array, warp: Record) -> None:
+    """Issue one instruction for the running group, and record it."""
+    machine = memory.machine
+    step = output.steps[np.uint64(machine.steps)]
+    warp.enabled = warp.active & predicate(warp, slot.guard)
+    step.instruction, step.address_row = slot.instruction, -1
+    step.active, step.enabled = warp.active, warp.enabled
+    warp.slot += 1
+    warp.marks = 0
+    at_barrier = warp.at_barrier
+    for index in range(slot.first_op, slot.end_op if warp.enabled else 0):
+        op = ops[np.uint64(index)]
+        _execute(memory, rows, warp, op)
+        if warp.fault:
+            break
+        if op.traced:
+            _trace_addresses(machine, output, warp, step)
+    step.marks = warp.marks
+    if warp.at_barrier != at_barrier:
+        warp.barrier_step = machine.steps
+    machine.steps += 1
+    machine.total_steps += 1
+    warp.steps += 1
+    warp.budget -= 1
+
+
 @compiled
 def _run_warp(
     memory: Memory,
@@ -215,7 +258,7 @@ def _run_warp(
     warp: Record,
 ) -> int:
     """Run until the warp has used its budget, exits, waits at a barrier, or seems to wait for another."""
-    machine = memory.machine[0]
+    machine = memory.machine
     while warp.budget and warp.live and not warp.arrived:
         if not warp.active:
             pick_group(warp)
@@ -225,47 +268,17 @@ def _run_warp(
         if not _has_room(memory, output):
             return NEEDS_ROOM
         here = warp.slot
-        slot, step = slots[np.uint64(here)], output.steps[np.uint64(machine.steps)]
-        warp.enabled = warp.active & predicate(warp, slot.guard)
-        step.instruction, step.active, step.enabled, step.address_row = (
-            slot.instruction,
-            warp.active,
-            warp.enabled,
-            -1,
-        )
-        warp.slot, warp.marks = here + 1, 0
-        at_barrier = warp.at_barrier
-        for index in range(slot.first_op, slot.end_op if warp.enabled else 0):
-            op = ops[np.uint64(index)]
-            _execute(memory, rows, warp, op)
-            if warp.fault:
-                break
-            if op.traced:
-                step.address_row = machine.address_rows if step.address_row < 0 else step.address_row
-                row = output.addresses[machine.address_rows]
-                for lane in range(warp.lanes):
-                    row[lane] = machine.addresses[lane]
-                machine.address_rows += 1
-        step.marks = warp.marks
-        if warp.at_barrier != at_barrier:
-            warp.barrier_step = machine.steps
-        machine.steps += 1
-        machine.total_steps += 1
+        _step(memory, output, rows, slots[np.uint64(here)], ops, warp)
         block.steps += 1
-        warp.steps += 1
-        warp.budget -= 1
         waits = False
         if not warp.active:
             _regroup(machine, output.steps, block, warps, warp)
         if warp.slot <= here or warp.marks:
             warp.loops += 1
-            if warp.loops % LOOPS_PER_SAMPLE == 0:
-                waits = _seems_to_wait(machine, memory.heap, warp)
-                _check_limits(machine, block, warp)
+            waits = warp.loops % LOOPS_PER_SAMPLE == 0 and _review_loop(machine, memory.heap, block, warp)
         if warp.fault:
             machine.fault, machine.fault_warp, machine.fault_slot = warp.fault, warp.index, here
             return FAULTED
         if waits:
-            switch_group(warp)
             break
     return DONE

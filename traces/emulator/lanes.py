@@ -1,5 +1,8 @@
 """Reading and writing lanes. Integers travel as int64, which wraps alike compiled or not."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from cyclestack.traces.emulator.state import (
@@ -10,6 +13,9 @@ from cyclestack.traces.emulator.state import (
     WORD,
 )
 from cyclestack.traces.jit import Record, compiled
+from cyclestack.traces.trace import WARP_LANES
+
+int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 
 _GOLDEN, _MIX_1, _MIX_2 = (
     int(np.uint64(factor).view(np.int64))
@@ -18,8 +24,14 @@ _GOLDEN, _MIX_1, _MIX_2 = (
 
 
 @compiled
+def each_lane(warp: Record) -> range:
+    """Count to 32, with a bound that LLVM cannot unroll, yet knows to be whole vectors."""
+    return range(warp.lanes & WARP_LANES)
+
+
+@compiled
 def unsigned(row: Record, lane: int) -> int:
-    return np.int64(row.u32[lane])  # type: ignore[return-value]
+    return int64(row.u32[lane])
 
 
 @compiled
@@ -30,7 +42,7 @@ def integer(row: Record, lane: int, is_signed: int) -> int:
 
 @compiled
 def pair(row: Record, lane: int) -> int:
-    return np.int64(row.words[1, lane]) << 32 | np.int64(row.words[0, lane])  # type: ignore[return-value]
+    return int64(row.words[1, lane]) << 32 | int64(row.words[0, lane])
 
 
 @compiled

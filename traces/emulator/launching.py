@@ -1,12 +1,13 @@
 """From a program and its launches to traces, or to the buffers that the launches leave."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from cyclestack.errors import InputError, did_you_mean
+from cyclestack.errors import CyclestackWarning, InputError, did_you_mean
 from cyclestack.isa.dependences import derive_control
 from cyclestack.isa.listing import UNNAMED_KERNEL
 from cyclestack.isa.program import Kernel, Program
@@ -79,7 +80,8 @@ def find_kernel(program: Program, launch: Launch) -> Kernel:
     if len(matches) > 1:
         symbols = ", ".join(kernel.symbol for kernel in matches[:8])
         raise InputError(
-            f"{launch.origin}: {len(matches)} kernels could be meant; set `kernel` to one of {symbols}, or narrow them with --kernel"
+            f"{launch.origin}: {len(matches)} kernels could be meant; set `kernel` to one of {symbols}, or "
+            "narrow them with --kernel"
         )
     return matches[0]
 
@@ -104,8 +106,11 @@ def execute(
     program: Program, launches: Sequence[Launch], *, default_sm: int = DEFAULT_SM
 ) -> dict[str, Array]:
     """Run launches to their end, and give the buffers by name; an unnamed one is `arg0`, `arg1`, ..."""
-    *_, last = emulate(program, launches, default_sm=default_sm)
+    traces = list(emulate(program, launches, default_sm=default_sm))
+    last = traces[-1]
     written = last.run()
+    for note in dict.fromkeys(note for trace in traces for note in trace.notes):
+        warnings.warn(note, CyclestackWarning, stacklevel=2)
     results = {}
     for index, buffer in enumerate(last.space.buffers):
         stored, given = last.space.read(index, written), buffer.contents.array

@@ -4,14 +4,12 @@ Fragments are laid out as the PTX manual describes for `mma`. Lane 4 * g + t hol
 and g + 8; of B, pieces of column g; and of C and D, columns 2 * t and 2 * t + 1 of rows g and g + 8.
 """
 
-import numpy as np
-
 from cyclestack.traces.emulator.bitwise import copy
 from cyclestack.traces.emulator.builder import ZERO, Builder, Row, Source, decodes
 from cyclestack.traces.emulator.floats import FORMATS, NEAREST, bits_of, double_of, narrow, widen
 from cyclestack.traces.emulator.handlers import Handler
 from cyclestack.traces.emulator.integers import is_negated
-from cyclestack.traces.emulator.lanes import field
+from cyclestack.traces.emulator.lanes import each_lane, field, int64
 from cyclestack.traces.emulator.state import WORD
 from cyclestack.traces.jit import Record
 from cyclestack.traces.trace import WARP_LANES
@@ -34,15 +32,15 @@ def _unpack(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record
         word, position, first = plane * bits >> 5, plane * bits & 31, plane * WARP_LANES
         source, target = a.words[word], d.f64[first:]
         if bits == 64:
-            for lane in range(warp.lanes):
-                target[lane] = double_of(np.int64(a.words[word + 1, lane]) << 32 | np.int64(source[lane]))
+            for lane in each_lane(warp):
+                target[lane] = double_of(int64(a.words[word + 1, lane]) << 32 | int64(source[lane]))
         elif exponent_bits:
             position += bits - 1 - exponent_bits - fraction_bits  # TF32 ignores the low bits
-            for lane in range(warp.lanes):
-                target[lane] = widen(np.int64(source[lane]) >> position, exponent_bits, fraction_bits)
+            for lane in each_lane(warp):
+                target[lane] = widen(int64(source[lane]) >> position, exponent_bits, fraction_bits)
         else:
-            for lane in range(warp.lanes):
-                target[lane] = field(np.int64(source[lane]), position, bits, is_signed)
+            for lane in each_lane(warp):
+                target[lane] = field(int64(source[lane]), position, bits, is_signed)
 
 
 @Handler
@@ -73,16 +71,16 @@ def _pack(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) 
     for plane in range(op.count * 32 // bits):
         source, target, position = a.f64[plane * WARP_LANES :], d.words[plane * bits >> 5], plane * bits & 31
         if bits == 64:
-            for lane in range(warp.lanes):
+            for lane in each_lane(warp):
                 target[lane] = bits_of(source[lane]) & WORD
                 d.words[2 * plane + 1, lane] = bits_of(source[lane]) >> 32 & WORD
         elif exponent_bits:
-            for lane in range(warp.lanes):
-                kept = np.int64(target[lane]) if position else 0
+            for lane in each_lane(warp):
+                kept = int64(target[lane]) if position else 0
                 target[lane] = kept | narrow(source[lane], exponent_bits, fraction_bits, NEAREST) << position
         else:
-            for lane in range(warp.lanes):
-                target[lane] = np.int64(min(max(source[lane], -limit), limit - 1)) & WORD
+            for lane in each_lane(warp):
+                target[lane] = int64(min(max(source[lane], -limit), limit - 1)) & WORD
 
 
 def _element(name: str) -> dict[str, int]:

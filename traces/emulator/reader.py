@@ -26,7 +26,7 @@ from cyclestack.traces.jit import Array
 from cyclestack.traces.trace import SEGMENT, STEP, WARP_LANES, Chunk
 
 # Real launches reach some 20 M instructions a warp.
-WARP_STEP_LIMIT = 400_000_000
+WARP_STEP_LIMIT = 250_000_000
 BLOCK_STEP_LIMIT = 1_000_000_000
 PATIENCE_STEPS = 1 << 20  # with no progress in any block, beyond two rounds of all that are open
 
@@ -151,8 +151,10 @@ class EmulatedReader:
                 max(_FIRST_HEAP_ROWS, min(4 * first, first + _RECYCLING_HEAP_ROWS), first + 2 * rows)
                 + _HEADROOM_ROWS
             )
-            self._heap = _grown(self._heap, wanted * WARP_LANES, first * WARP_LANES)
-            self._rows = rows_of(self._heap)
+            heap = np.zeros((wanted + 1) * WARP_LANES, np.uint32)
+            heap = heap[-heap.ctypes.data % ROW_BYTES // 4 :]  # so that rows fill whole cache lines
+            heap[: first * WARP_LANES] = self._heap[: first * WARP_LANES]
+            self._heap, self._rows = heap, rows_of(heap)
         self._machine.heap_rows += rows
         return first
 

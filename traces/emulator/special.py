@@ -8,7 +8,7 @@ from cyclestack.isa.operands import Name
 from cyclestack.traces.emulator.bitwise import copy, predicate_logic
 from cyclestack.traces.emulator.builder import Builder, decodes
 from cyclestack.traces.emulator.handlers import Handler
-from cyclestack.traces.emulator.lanes import lowest_lane, set_pair, unsigned
+from cyclestack.traces.emulator.lanes import each_lane, lowest_lane, set_pair, unsigned
 from cyclestack.traces.emulator.state import ALL_LANES
 from cyclestack.traces.jit import Array, Record
 from cyclestack.traces.trace import LOCAL_WINDOW, SHARED_WINDOW, WARP_LANES
@@ -23,14 +23,14 @@ _PLACEMENT = ("VIRTUALSMID", "VIRTID", "VIRTUALENGINEID", "SMID", "WARPID", "GPC
 def _of_warp(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
     """a is a table with a row for each warp of a block."""
     index = warp.index
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         d.u32[lane] = a.words[index, lane]
 
 
 @Handler
 def _block_index(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
     index = warp.block_index[op.mode]
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         d.u32[lane] = index
 
 
@@ -38,7 +38,7 @@ def _block_index(warp: Record, op: Record, d: Record, a: Record, b: Record, c: R
 def _clock(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
     warp.effects += 1
     op.met_caveat = 1
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         set_pair(d, lane, warp.steps * _CYCLES_PER_STEP + warp.slept_cycles)
 
 
@@ -61,7 +61,7 @@ def _fixed_value(build: Builder, name: str) -> int | None:
     return {
         "Z": 0,
         "CGACTAID": 0,  # a block's rank in its cluster, and every cluster is one block
-        "CGASIZE": 1,
+        "CGASIZE": 0,
         "LMEMHIOFF": 0,  # the lowest address of the stack
         "LMEMLOSZ": 0,
         "SWINHI": SHARED_WINDOW >> 32,
@@ -93,7 +93,8 @@ def _decode_special_register(build: Builder) -> None:
     elif name in _CLOCKS:
         now = build.emit(_clock, words=2)
         build.note_if_met(
-            f"the kernel reads a clock, which here counts {_CYCLES_PER_STEP} for each instruction, not simulated time"
+            f"the kernel reads a clock, which here counts {_CYCLES_PER_STEP} for each instruction, not "
+            "simulated time"
         )
         copy(build, d, now.word(_CLOCKS[name]), words)
     elif name in _PLACEMENT:

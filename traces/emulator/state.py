@@ -95,7 +95,7 @@ SLOT = record(*_integers("instruction", "guard", "first_op", "end_op"))
 
 WARP = record(
     *_integers(
-        "lanes",  # always 32; as a variable, it makes LLVM vectorise a loop instead of unrolling it
+        "lanes",  # always 32; see each_lane
         "first_row",
         "slot",  # where the running group goes on
         "active",  # the running group
@@ -146,7 +146,7 @@ BUFFER = record(
 PAGE = record(("row", np.int32), ("written", np.int32))  # row 0: not filled yet
 
 MACHINE = record(
-    *_integers("warps_per_block", "block_threads", "register_rows", "shared_rows", "local_rows"),
+    *_integers("block_threads", "register_rows", "shared_rows", "local_rows"),
     *_integers("shared_bytes", "shared_declared_bytes", "local_bytes"),
     *_integers("heap_rows", "free_page_row", "free_pages", "last_buffer"),
     *_integers("request", "granted", "segments", "steps", "address_rows"),  # how far this read has come
@@ -156,6 +156,7 @@ MACHINE = record(
     # The access under way: each lane's generic address, and where in the heap that is.
     ("addresses", np.int64, WARP_LANES),
     ("places", np.int64, WARP_LANES),
+    ("elements", np.int64, PAGE_BYTES),  # of the page being filled
 )
 
 Memory = namedtuple("Memory", "machine heap buffers pages patterns")

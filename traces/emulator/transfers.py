@@ -10,44 +10,15 @@ from cyclestack.traces.emulator.bitwise import copy
 from cyclestack.traces.emulator.builder import ZERO, Builder, Row, Source, decodes
 from cyclestack.traces.emulator.crosslane import first_enabled, transpose
 from cyclestack.traces.emulator.handlers import Handler, MemoryHandler
-from cyclestack.traces.emulator.lanes import field, integer, pair, set_predicate, unsigned
+from cyclestack.traces.emulator.lanes import each_lane, field, int64, integer, pair, set_predicate, unsigned
 from cyclestack.traces.emulator.state import TRUE, WORD, Memory
 from cyclestack.traces.jit import Record
 from cyclestack.traces.trace import CONSTANT_WINDOW, LOCAL_WINDOW, SHARED_WINDOW, WINDOW_BYTES
 
 # Cache policy, ordering and scope, none of which changes a value when memory is coherent at once.
-HINTS = (
-    "E",
-    "U",
-    "EF",
-    "EN",
-    "EL",
-    "EU",
-    "LU",
-    "NA",
-    "CONSTANT",
-    "STRONG",
-    "WEAK",
-    "MMIO",
-    "PRIVATE",
-    "BYPASS",
-    "ACCESS",
-)
-HINTS += (
-    "CTA",
-    "SM",
-    "GPU",
-    "SYS",
-    "VC",
-    "LTC64B",
-    "LTC128B",
-    "LTC256B",
-    "ENL2",
-    "EFL2",
-    "ELL2",
-    "RML2",
-    "HINT",
-)
+_HINTS = """E U EF EN EL EU LU NA CONSTANT STRONG WEAK MMIO PRIVATE BYPASS ACCESS CTA SM GPU SYS VC LTC64B
+    LTC128B LTC256B ENL2 EFL2 ELL2 RML2 HINT"""
+HINTS = _HINTS.split()
 _SIZES = ("8", "U8", "S8", "16", "U16", "S16", "32", "64", "128", "256")
 _MATRIX_ROWS = 8
 
@@ -55,34 +26,32 @@ _MATRIX_ROWS = 8
 @MemoryHandler
 def _load(memory: Memory, warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
     """Read op.count words, from op.start words past each lane's place."""
-    places, heap = memory.machine[0].places, memory.heap
+    places, heap = memory.machine.places, memory.heap
     for word in range(op.count):
         skipped = op.start + word
-        for lane in range(warp.lanes):
+        for lane in each_lane(warp):
             d.words[word, lane] = heap[np.uint64((places[lane] >> 2) + skipped)]
 
 
 @MemoryHandler
 def _load_part(memory: Memory, warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
-    places, heap, bits, is_signed = memory.machine[0].places, memory.heap, op.count, op.is_signed
-    for lane in range(warp.lanes):
-        word = np.int64(heap[np.uint64(places[lane] >> 2)])
+    places, heap, bits, is_signed = memory.machine.places, memory.heap, op.count, op.is_signed
+    for lane in each_lane(warp):
+        word = int64(heap[np.uint64(places[lane] >> 2)])
         d.u32[lane] = field(word, 8 * (places[lane] & 3), bits, is_signed) & WORD
 
 
 @MemoryHandler
 def _store(memory: Memory, warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
     """Write the bits in op.mask of op.count words. Of lanes that share an address, the highest wins."""
-    places, heap, mask = memory.machine[0].places, memory.heap, op.mask
+    places, heap, mask = memory.machine.places, memory.heap, op.mask
     changed = 0
     for word in range(op.count):
         skipped = op.start + word
-        for lane in range(warp.lanes):
+        for lane in each_lane(warp):
             if places[lane]:
                 index, position = np.uint64((places[lane] >> 2) + skipped), 8 * (places[lane] & 3)
-                difference = (
-                    np.int64(heap[index]) ^ np.int64(a.words[word, lane]) << position
-                ) & mask << position
+                difference = (int64(heap[index]) ^ int64(a.words[word, lane]) << position) & mask << position
                 heap[index] ^= difference
                 changed |= difference
     warp.effects += 1 if changed else 0
@@ -151,10 +120,10 @@ def _decode_uniform_load(build: Builder) -> None:
 def _clear_tail(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
     """Zero as many bytes at the end of c as the low bits of the address a + b + op.constant say."""
     for word in range(op.count):
-        for lane in range(warp.lanes):
+        for lane in each_lane(warp):
             unread = unsigned(a, lane) + unsigned(b, lane) + op.constant & 4 * op.count - 1
             kept = min(max(4 * (op.count - word) - unread, 0), 4)
-            d.words[word, lane] = np.int64(c.words[word, lane]) & (1 << 8 * kept) - 1
+            d.words[word, lane] = int64(c.words[word, lane]) & (1 << 8 * kept) - 1
 
 
 @decodes("LDGSTS")
@@ -185,9 +154,9 @@ def _decode_asynchronous_copy(build: Builder) -> None:
 def _load_matrices(
     memory: Memory, warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record
 ) -> None:
-    places, heap = memory.machine[0].places, memory.heap
+    places, heap = memory.machine.places, memory.heap
     for matrix in range(op.count):
-        for lane in range(warp.lanes):
+        for lane in each_lane(warp):
             row = places[_MATRIX_ROWS * matrix + (lane >> 2) & 31]
             d.words[matrix, lane] = heap[np.uint64((row >> 2) + (lane & 3))]
 
@@ -196,9 +165,9 @@ def _load_matrices(
 def _store_matrices(
     memory: Memory, warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record
 ) -> None:
-    places, heap = memory.machine[0].places, memory.heap
+    places, heap = memory.machine.places, memory.heap
     for matrix in range(op.count):
-        for lane in range(warp.lanes):
+        for lane in each_lane(warp):
             row = places[_MATRIX_ROWS * matrix + (lane >> 2)]
             if row:
                 heap[(row >> 2) + (lane & 3)] = a.words[matrix, lane]
@@ -227,7 +196,7 @@ def _decode_matrix_transfer(build: Builder) -> None:
 @Handler
 def _query_space(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
     inside = 0
-    for lane in range(warp.lanes):
+    for lane in each_lane(warp):
         address = (
             (pair(a, lane) if op.is_wide else integer(a, lane, op.is_signed)) + pair(b, lane) + op.constant
         )
@@ -237,12 +206,15 @@ def _query_space(warp: Record, op: Record, d: Record, a: Record, b: Record, c: R
     set_predicate(warp, op.pd, inside)
 
 
+def query_space(build: Builder, d: Source | None, address: Source, window: int, pd: int) -> None:
+    """Test whether generic addresses lie in a window; 0 stands for global memory."""
+    base, uniform, terms = global_terms(build, address)
+    build.emit(_query_space, d, base, uniform, ZERO, words=1, window=window, pd=pd, **terms)
+
+
 @decodes("QSPC")
 def _decode_space_query(build: Builder) -> None:
     build.has("E")
     d, address = build.values
-    base, uniform, terms = global_terms(build, address)
     window = build.choice({"G": 0, "S": SHARED_WINDOW, "D": SHARED_WINDOW, "L": LOCAL_WINDOW})
-    build.emit(
-        _query_space, d, base, uniform, ZERO, words=1, window=window, pd=build.predicates(0)[0][0], **terms
-    )
+    query_space(build, d, address, window, build.predicates(0)[0][0])
