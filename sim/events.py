@@ -62,6 +62,7 @@ PIPE_ISSUES = min(
 THREAD_INSTRUCTIONS = _issue("threads", "thread instructions", 32, "Lanes whose guard was true.")
 DIVERGENT_BRANCHES = _issue("divergent_branches", "branches", 1, "Branches that split their lanes.")
 WARPS_LAUNCHED = _sm("sm.warps_launched", "warps", 64, "Warps that became resident.")
+WARPS_EXITED = _sm("sm.warps_exited", "warps", 64, "Warps that gave up their place.")
 BARRIER_ARRIVALS = _sm("sm.barrier_arrivals", "warps", 1, "Warps that reached a block barrier.")
 INSTRUCTION_MISSES = _sm("fetch.instruction_misses", "lines", 256, "Fetches that left the SM.")
 CONSTANT_MISSES = _sm("fetch.constant_misses", "lines", 256, "Misses in the first-level constant cache.")

@@ -38,6 +38,9 @@ class KernelProfile:
     warp_states: pd.DataFrame  # pc, reason, warp_cycles, not_issued
     events: pd.DataFrame  # pc, event, count
     notes: tuple[str, ...] = ()
+    # A row per bin of the cycles that were timed, scaled to the whole GPU: start_cycle, cycles,
+    # occupancy_pct, issue_pct, l2_gb_per_s, dram_gb_per_s, and each event's count under its name.
+    timeline: pd.DataFrame | None = None
 
     @property
     def warp_instructions(self) -> int:

@@ -10,8 +10,9 @@ from cyclestack.sim.causes import (
     PIPE_BUSY,
     QUEUE_FULL,
 )
+from cyclestack.sim.events import WARPS_EXITED
 from cyclestack.sim.issue import hazard, issue
-from cyclestack.sim.ledger import account_idle, show
+from cyclestack.sim.ledger import account_idle, emit, show
 from cyclestack.sim.mail import send
 from cyclestack.sim.records import BLOCK_DONE, MAX_WARPS, NEVER, NONE
 from cyclestack.sim.warp import GONE, READY, advance
@@ -44,7 +45,7 @@ def step_scheduler(machine: Record, sm: Record, pool: Array, scheduler: Record, 
             if warp.phase < READY:
                 advance(machine, sm, pool, warp, now)
             if warp.phase == GONE:
-                _retire(sm, scheduler, rank)
+                _retire(machine, sm, scheduler, rank, now)
                 continue
             if warp.phase == READY:
                 reason, until = hazard(machine, scheduler, machine.code[warp.instruction], now)
@@ -69,8 +70,9 @@ def step_scheduler(machine: Record, sm: Record, pool: Array, scheduler: Record, 
 
 
 @compiled
-def _retire(sm: Record, scheduler: Record, rank: int) -> None:
+def _retire(machine: Record, sm: Record, scheduler: Record, rank: int, now: int) -> None:
     warp = sm.warps[scheduler.warps[rank]]
+    emit(machine, WARPS_EXITED, sm.index, 0, now, 1)
     scheduler.warp_count -= 1
     for later in range(rank, scheduler.warp_count):
         scheduler.warps[later] = scheduler.warps[later + 1]

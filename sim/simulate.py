@@ -18,6 +18,7 @@ from cyclestack.sim.profile import KernelProfile
 from cyclestack.sim.sampling import sample_launch, whole_launch
 from cyclestack.sim.simulation import Observer, Simulation, Timing
 from cyclestack.sim.summary import summarise
+from cyclestack.sim.timeline import Timeline
 from cyclestack.traces.coalescing import SECTOR_BYTES
 from cyclestack.traces.trace import Trace
 
@@ -75,9 +76,12 @@ class _Run:
         task = f"timing {launch.trace.kernel.name}"
         simulation.event_listeners.append(lambda *_: self.progress(task, simulation.done_fraction))
         unit = build_unit(self.counters, simulation.layout.names())
-        simulation.event_listeners.append(unit.observe)
+        timeline = Timeline(simulation.layout)
+        simulation.event_listeners += [unit.observe, timeline.observe]
         timing = simulation.run()
-        return replace(timing, readout=read_out(unit, simulation.layout)), simulation.machine
+        return replace(
+            timing, readout=read_out(unit, simulation.layout), timeline=timeline
+        ), simulation.machine
 
     def finish(self, launch: PlannedLaunch, timing: Timing, machine: Machine) -> KernelProfile:
         profile = summarise(launch.trace, self.gpu, launch.census, launch.plan, timing)

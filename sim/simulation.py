@@ -23,6 +23,7 @@ from cyclestack.sim.recording import Recording
 from cyclestack.sim.records import LOG_ROWS, NEVER, SPAN_ROWS, STACK_SLOTS
 from cyclestack.sim.sm import advance_sm
 from cyclestack.sim.supply import Supply
+from cyclestack.sim.timeline import Timeline
 from cyclestack.traces.jit import Array
 from cyclestack.traces.trace import Trace
 
@@ -42,6 +43,7 @@ class Timing:
     checkpoints: Sequence[Recording]  # taken when the plan's numbers of instructions had issued
     counts: Array  # COUNTS of the steps that were timed
     readout: Readout | None = None  # of the counter hardware, if any watched
+    timeline: Timeline | None = None
 
 
 class Simulation:

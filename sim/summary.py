@@ -61,4 +61,5 @@ def summarise(trace: Trace, gpu: Gpu, census: Census, plan: Plan, timing: Timing
         warp_states=warp_state_table(pcs, whole),
         events=event_table(pcs, whole),
         notes=tuple(notes),
+        timeline=timing.timeline.table(gpu, plan.portion.bandwidth) if timing.timeline else None,
     )
