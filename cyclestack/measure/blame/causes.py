@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from cyclestack.isa.opcode_classes import OpcodeClass, Role, Space
+from cyclestack.isa.opcode_classes import Latency, OpcodeClass, Role, Space
 from cyclestack.isa.opcodes import classify
 from cyclestack.isa.operands import Immediate, Register, RegisterFile
 from cyclestack.isa.program import Instruction, Kernel
@@ -19,6 +19,9 @@ _HELD_UP = {
     "no_instruction": ("drained", "icache_miss"),
 }
 _THROUGH_L1_TAGS = (Space.GLOBAL, Space.LOCAL, Space.GENERIC, Space.TEXTURE)
+# A producer that can wait in a queue or miss a cache outlasts one of steady latency that issued soon after.
+_CAN_BACK_UP = (Latency.MEMORY, Latency.CROSS_LANE, Latency.CONSTANT)
+_QUEUE_REACH = 16  # instructions
 _REDIRECTS = (Role.BRANCH, Role.RECONVERGE, Role.EXIT)
 
 
@@ -132,20 +135,30 @@ class Causes:
         mask = self._awaited[index]
         if waiter.opcode == "DEPBAR":
             mask |= sum(1 << board for board in _scoreboards(waiter)[:1])
-        # The reason tells which kind of producer released last. Results come later than operand reads.
-        for fits, by_reads in ((lambda kind: _is_long(kind) == long, False), (lambda kind: True, True)):
-            if found := self._setters(index, mask, fits, by_reads=by_reads):
-                return self._copies_behind(found)
-        return {}
+
+        def fits_the_reason(earlier: int) -> bool:
+            return _is_long(self._kinds[earlier]) == long
+
+        def queued_just_before(earlier: int) -> bool:
+            queued = self._kinds[earlier].latency in _CAN_BACK_UP
+            return fits_the_reason(earlier) and queued and 0 < index - earlier <= _QUEUE_REACH
+
+        # Results are released later than operands, which only the last search takes in.
+        found = (
+            ({} if long else self._setters(index, mask, queued_just_before))
+            or self._setters(index, mask, fits_the_reason)
+            or self._setters(index, mask, lambda _: True, by_reads=True)
+        )
+        return self._copies_behind(found)
 
     def _setters(
-        self, index: int, mask: int, fits: Callable[[OpcodeClass], bool], *, by_reads: bool
+        self, index: int, mask: int, fits: Callable[[int], bool], *, by_reads: bool = False
     ) -> Shares:
         def visit(earlier: int, sought: int) -> tuple[float, int]:
-            control, kind = self._code[earlier].control, self._kinds[earlier]
+            control = self._code[earlier].control
             boards = (control.write_barrier, control.read_barrier if by_reads else None) if control else ()
             sets = any(board is not None and sought >> board & 1 for board in boards)
-            chance = self._enabled[earlier] if sets and fits(kind) else 0.0
+            chance = self._enabled[earlier] if sets and fits(earlier) else 0.0
             return chance, sought & ~self._awaited[earlier]
 
         return self._paths.search(index, mask, visit)

@@ -36,6 +36,15 @@ def test_the_reason_picks_among_the_awaited_producers(tmp_path):
     ) == {(0, "stalled"): 0.9, (1, "stalled"): 0.1}
 
 
+def test_a_queued_producer_outlasts_a_steady_one_just_after_it(tmp_path):
+    assert blamed(
+        tmp_path,
+        line("LDS R1, [R4]", SETS_0),
+        line("MUFU.RCP R0, R0", SETS_1),
+        line("FADD R0, R0, R1", AWAITS_BOTH, short_sb=10),
+    ) == {(0, "stalled"): 1}
+
+
 def test_a_producer_that_was_already_awaited_is_passed_over(tmp_path):
     assert blamed(
         tmp_path,
