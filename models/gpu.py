@@ -22,7 +22,8 @@ MAX_SMS = 512
 MAX_SCHEDULERS = 8
 MAX_WARPS_PER_SCHEDULER = 32
 MAX_BLOCKS_PER_SM = 64
-MAX_QUEUE_ENTRIES = 64
+MAX_QUEUE_ENTRIES = 32
+MAX_RETURN_QUEUES = 64
 MAX_PENDING_LINES = 2048
 MAX_L1_BYTES = 4 << 20
 MAX_L2_BYTES = 1 << 30
@@ -39,11 +40,13 @@ Size = Annotated[int, BeforeValidator(_parse_size), Field(ge=0)]  # 20971520 or 
 Cycles = Annotated[int, Field(ge=1, le=100_000)]
 ExtraCycles = Annotated[int, Field(ge=0, le=100_000)]
 Rate = Annotated[float, Field(ge=0.01, le=100_000)]
+Fraction = Annotated[float, Field(ge=0, le=100)]
 Lanes = Annotated[int, Field(ge=1, le=1024)]  # per SM per cycle
 Ways = Annotated[int, Field(ge=1, le=64)]
 QueueEntries = Annotated[int, Field(ge=1, le=MAX_QUEUE_ENTRIES)]
+IdealEvent = Literal["l2_miss", "bank_conflict", "uncoalesced", "barrier", "icache_miss", "const_miss"]
 Replacement = Literal["lru", "fifo", "random"]
-WarpPolicy = Literal["greedy-youngest", "greedy-oldest", "round-robin"]
+WarpPolicy = Literal["greedy-youngest", "greedy-oldest", "round-robin", "oldest-block", "x1", "x2", "x3"]
 
 
 class Origin(StrEnum):
@@ -66,6 +69,7 @@ class LaunchSpec(_Spec, frozen=True):
     overhead_cycles: ExtraCycles  # of every kernel, with no warp resident
     block_latency_cycles: Annotated[int, Field(ge=8, le=100_000)]  # from a block's end to its successor
     block_interval_cycles: Rate  # between two blocks, over the whole GPU
+    setup_cycles: ExtraCycles  # that one SM spends on each new block, besides its warps
     warp_interval_cycles: Rate  # between two new warps of one SM
 
 
@@ -77,6 +81,8 @@ class SmSpec(_Spec, frozen=True):
     registers: Annotated[int, Field(ge=256, le=1 << 24)]
     register_read_window_cycles: Annotated[int, Field(ge=2, le=64)]  # to read operands before issue stalls
     register_bank_words: Annotated[int, Field(ge=1, le=4)]  # operands that each bank delivers a cycle
+    queued_dispatch_cycles: Fraction  # that a memory or XU instruction takes from the dispatch port
+    wide_dispatch_cycles: Fraction  # the same for a multiply with a 64-bit result
     branch_cycles: ExtraCycles  # to resolve a jump, after its stall count
     refetch_cycles: ExtraCycles  # to refill the instruction buffer after a jump
     switch_cycles: ExtraCycles  # to turn to another group of a diverged warp
@@ -103,7 +109,8 @@ class PipeSpec(_Spec, frozen=True):
     xu_latency_cycles: Cycles
     fp64_latency_cycles: Cycles
     tensor_latency_cycles: Cycles
-    control_latency_cycles: Cycles  # special registers, R2UR, BMOV
+    control_latency_cycles: Cycles  # special registers, BMOV
+    uniform_move_cycles: Cycles  # R2UR, REDUX
     constant_latency_cycles: Cycles  # LDC on a hit
 
 
@@ -120,8 +127,8 @@ class FetchSpec(_Spec, frozen=True):
 
 
 class LsuSpec(_Spec, frozen=True):
-    queue_entries: QueueEntries  # per scheduler; when full, mio_throttle
-    global_queue_entries: QueueEntries  # how many of them may be global or local; when full, lg_throttle
+    queue_entries: QueueEntries  # per scheduler, for shared memory and the like; when full, mio_throttle
+    global_queue_entries: QueueEntries  # per scheduler, for global and local memory; when full, lg_throttle
     queue_interval_cycles: Cycles  # between two instructions leaving one scheduler's queue
     interval_cycles: Cycles  # between two instructions of the SM
     wavefront_cycles: Rate
@@ -137,6 +144,9 @@ class L1Spec(_Spec, frozen=True):
     replacement: Replacement
     latency_cycles: Annotated[int, Field(ge=8, le=100_000)]  # load to use, on a hit
     pending_lines: Annotated[int, Field(ge=1, le=MAX_PENDING_LINES)]  # loads awaiting L2
+    return_queues: Annotated[int, Field(ge=1, le=MAX_RETURN_QUEUES)]  # warps of one queue get data in order
+    port_queue_cycles: Annotated[int, Field(ge=0, le=256)]  # of packets that can wait for the port to L2
+    store_merge_cycles: ExtraCycles  # for which a store that is sent can still take in others
     pending_stores: Annotated[int, Field(ge=1, le=MAX_PENDING_LINES)]
     request_cycles: Annotated[float, Field(ge=0.5, le=1000)]  # per packet or stored sector sent to L2
     reply_bytes_per_cycle: Rate
@@ -157,6 +167,7 @@ class L2Spec(_Spec, frozen=True):
     clock_ratio: Annotated[float, Field(ge=0.1, le=10)]  # L2 and crossbar clock over the SM clock
     slice_bytes_per_l2_cycle: Rate
     latency_l2_cycles: Annotated[int, Field(ge=80, le=100_000)]  # what a hit adds to l1.latency_cycles
+    latency_spread: Annotated[float, Field(ge=0, le=0.5)]  # near and far slices differ by up to this share
     far_latency_l2_cycles: ExtraCycles  # what the other partition adds
     atomic_l2_cycles: Rate  # between two atomics on one line
 
@@ -172,6 +183,8 @@ class DramSpec(_Spec, frozen=True):
     clock_mhz: Rate  # as NVML reports it: two transfers a cycle
     channels: Annotated[int, Field(ge=1, le=MAX_SLICES)]
     latency_ns: Annotated[float, Field(ge=0, le=100_000)]  # what a miss adds to an L2 hit
+    loaded_latency_ns: Annotated[float, Field(ge=0, le=100_000)]  # mean wait for banks in a busy channel
+    write_queue_ns: Annotated[float, Field(ge=0, le=100_000)]  # of backlog before write-backs hold up L2
     efficiency: Annotated[float, Field(ge=0.01, le=1)]  # of the pins' rate, on streaming reads
     write_efficiency: Annotated[float, Field(ge=0.01, le=1)]
     turnaround_ns: Annotated[float, Field(ge=0, le=1000)]  # mean cost of a write that follows a read
@@ -206,6 +219,7 @@ class Gpu(_Spec, frozen=True):
     l1: L1Spec
     l2: L2Spec
     dram: DramSpec
+    ideal: tuple[IdealEvent, ...] = ()  # causes that are switched off, to see what they cost
     provenance: Mapping[str, Provenance] = {}
 
     def fields(self) -> list[Setting]:

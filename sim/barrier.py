@@ -1,9 +1,8 @@
 """Block barriers."""
 
-from cyclestack.sim.causes import BARRIER
-from cyclestack.sim.decode import BARRIER_SYNC
-from cyclestack.sim.records import NAMED_BARRIERS, NEVER, NONE
-from cyclestack.sim.scoreboard import wake
+from cyclestack.sim.decode import BARRIER_ARRIVE
+from cyclestack.sim.records import BARRIER_SCOREBOARD, NAMED_BARRIERS, NEVER, NONE
+from cyclestack.sim.scoreboard import resolve_scoreboard
 from cyclestack.traces.jit import Record, compiled
 
 
@@ -11,7 +10,7 @@ from cyclestack.traces.jit import Record, compiled
 def arrive(machine: Record, sm: Record, warp: Record, static: Record, now: int) -> None:
     block = sm.blocks[warp.block]
     block.arrived[static.barrier_id] += 1
-    if static.action == BARRIER_SYNC:
+    if static.action != BARRIER_ARRIVE:
         warp.barrier_id = static.barrier_id
         block.waiting_warps += 1
     if block.arrived[static.barrier_id] >= (static.count or block.running_warps):
@@ -33,11 +32,14 @@ def release_if_all_wait(machine: Record, sm: Record, block_slot: int, now: int) 
 def _release(machine: Record, sm: Record, block_slot: int, barrier_id: int, now: int) -> None:
     block = sm.blocks[block_slot]
     block.arrived[barrier_id] = 0
-    warps = machine.hardware.warps_per_block
-    for slot in range(block_slot * warps, (block_slot + 1) * warps):
-        warp = sm.warps[slot]
-        if warp.barrier_id == barrier_id and warp.hold_reason == BARRIER and warp.hold_end == NEVER:
+    for rank in range(machine.hardware.warps_per_block):
+        warp = sm.warps[block.warps[rank]]
+        if warp.block == block_slot and warp.barrier_id == barrier_id:
             warp.barrier_id = NONE
-            warp.hold_end = now + machine.hardware.barrier_cycles
             block.waiting_warps -= 1
-            wake(sm, warp, warp.hold_end)
+            released = now + machine.hardware.barrier_cycles
+            resolve_scoreboard(
+                sm, warp, BARRIER_SCOREBOARD, released, warp.scoreboards[BARRIER_SCOREBOARD].blame
+            )
+            if warp.hold_end == NEVER:
+                warp.hold_end = released

@@ -14,7 +14,7 @@ _RANDOM = REPLACEMENTS.index("random")
 @compiled
 def scramble(number: int) -> int:
     """Hash to 31 bits. No product leaves int64, so uncompiled code agrees."""
-    mixed = ((number ^ number >> 29) & 0x7FFFFFFF) * 0x5BD1E995 & 0x7FFFFFFF
+    mixed = ((number ^ number >> 23) & 0x7FFFFFFF) * 0x5BD1E995 & 0x7FFFFFFF
     mixed = (mixed ^ mixed >> 15) * 0x2C1B3C6D & 0x7FFFFFFF
     return mixed ^ mixed >> 13
 
@@ -53,4 +53,4 @@ def pick_victim(cache: Record, ways: Array, cache_set: int) -> int:
 def install(cache: Record, way: Record, line: int) -> None:
     way.tag = line + 1  # so that zero is an empty way
     way.stamp = cache.clock
-    way.valid = way.dirty = way.ready = 0
+    way.valid = way.dirty = way.ready = way.written = 0

@@ -14,6 +14,7 @@ from cyclestack.isa.program import Control, Instruction, Kernel
 from cyclestack.models.gpu import Gpu
 from cyclestack.sim import causes
 from cyclestack.sim.records import (
+    BARRIER_SCOREBOARD,
     MAX_INSTRUCTIONS,
     NONE,
     RELEASE_HISTORY,
@@ -26,7 +27,8 @@ from cyclestack.traces.trace import WARP_LANES
 
 # What issuing does. From PASS on, the instruction goes through the load-store unit, in order.
 COMPUTE, JUMP, RECONVERGE, EXIT, SLEEP, LOAD_CONSTANT = range(6)
-PASS, LOAD, STORE, ATOMIC, REDUCE, COMMIT, BARRIER_SYNC, BARRIER_ARRIVE, FENCE_BLOCK, FENCE_GPU = range(6, 16)
+PASS, LOAD, STORE, ATOMIC, REDUCE, COMMIT = range(6, 12)
+BARRIER_SYNC, BARRIER_DEFERRED, BARRIER_ARRIVE, FENCE_BLOCK, FENCE_GPU = range(12, 17)
 
 NO_QUEUE, MIO_QUEUE, GLOBAL_QUEUE = range(3)
 CONSTANT_LINE_BYTES = 64
@@ -50,6 +52,7 @@ _FP64_QUEUE_ENTRIES = 4
 _WARPGROUP_QUEUE_ENTRIES = 4
 _MMA_SHAPE = re.compile(r"(16|8)(8)(\d+)|(\d+)x(\d+)x(\d+)")
 _WARPS_PER_WARPGROUP = 4
+_PER_LANE_REGISTER = re.compile(r"SR_(TID|LANEID|..MASK)")
 
 
 @dataclass(frozen=True)
@@ -99,7 +102,8 @@ def _describe(instruction: Instruction, opcode: OpcodeClass, gpu: Gpu) -> dict[s
         "pipe": opcode.pipe,
         # Yielding bars the warp from the next cycle.
         "stall_cycles": max(control.stall_cycles, 2 if control.yields else 1),
-        "wait_mask": control.wait_mask,
+        "yields": control.yields,
+        "wait_mask": control.wait_mask | _awaits_barrier(instruction, opcode, unit) << BARRIER_SCOREBOARD,
         "write_barrier": NONE if control.write_barrier is None else control.write_barrier,
         "read_barrier": NONE if control.read_barrier is None else control.read_barrier,
         "scoreboard_reason": causes.LONG_SCOREBOARD
@@ -112,6 +116,7 @@ def _describe(instruction: Instruction, opcode: OpcodeClass, gpu: Gpu) -> dict[s
         "unit_shared": unit.shared,
         "throttle": unit.throttle,
         "latency": _latency(opcode, unit, gpu),
+        "dispatch_ticks": round(_dispatch_cycles(instruction, action, unit, gpu) * TICKS),
         "queue": NO_QUEUE if action < PASS else GLOBAL_QUEUE if off_chip else MIO_QUEUE,
         "constant_line": _constant_line(instruction, opcode),
         "bypasses_l1": _bypasses_l1(instruction),
@@ -124,13 +129,34 @@ def _describe(instruction: Instruction, opcode: OpcodeClass, gpu: Gpu) -> dict[s
     return fields | _synchronisation(instruction, opcode, control, gpu)
 
 
+def _awaits_barrier(instruction: Instruction, opcode: OpcodeClass, unit: _Unit) -> bool:
+    """After BAR.SYNC.DEFER_BLOCKING, a warp goes on with plain arithmetic."""
+    arithmetic = unit.slot not in (Pipe.NONE, Pipe.XU, Pipe.ADU) and not unit.shared
+    return not arithmetic or instruction.opcode == "ULDC" or opcode.space is Space.CONSTANT
+
+
+def _is_wide(instruction: Instruction) -> bool:
+    return instruction.opcode == "IMAD" and bool({"WIDE", "HI"} & set(instruction.modifiers))
+
+
+def _dispatch_cycles(instruction: Instruction, action: int, unit: _Unit, gpu: Gpu) -> float:
+    if action >= PASS or unit.queue_entries:
+        return gpu.sm.queued_dispatch_cycles
+    return gpu.sm.wide_dispatch_cycles if _is_wide(instruction) else 0
+
+
 def _action(instruction: Instruction, opcode: OpcodeClass) -> int:
     if opcode.space is Space.CONSTANT:
         return LOAD_CONSTANT
     if opcode.role is Role.BARRIER:
-        return BARRIER_ARRIVE if "ARV" in instruction.modifiers else BARRIER_SYNC
+        if "ARV" in instruction.modifiers:
+            return BARRIER_ARRIVE
+        return BARRIER_DEFERRED if "DEFER_BLOCKING" in instruction.modifiers else BARRIER_SYNC
     if opcode.role is Role.FENCE:
         return FENCE_GPU if {"GPU", "SYS", "VC", "GL"} & set(instruction.modifiers) else FENCE_BLOCK
+    if opcode.latency is Latency.SPECIAL_REGISTER:
+        # Only the registers that differ between lanes come by way of the load-store unit.
+        return PASS if _PER_LANE_REGISTER.search(instruction.text) else COMPUTE
     return _ACTION_OF_ROLE.get(opcode.role, PASS if opcode.pipe is Pipe.LSU else COMPUTE)
 
 
@@ -148,8 +174,7 @@ def _unit(instruction: Instruction, opcode: OpcodeClass, gpu: Gpu) -> _Unit:
             return _Unit(pipe, passes * cycles(light_lanes), Pipe.FMA_HEAVY)
         return _Unit(Pipe.FMA_HEAVY, passes * cycles(pipes.fma_lanes))
     if pipe is Pipe.FMA_HEAVY:
-        passes = 2 if {"WIDE", "HI"} & set(instruction.modifiers) else 1
-        return _Unit(pipe, passes * cycles(pipes.imad_lanes))
+        return _Unit(pipe, (2 if _is_wide(instruction) else 1) * cycles(pipes.imad_lanes))
     if pipe is Pipe.ALU:
         return _Unit(pipe, cycles(pipes.alu_lanes))
     if pipe is Pipe.FP16:
@@ -171,8 +196,8 @@ def _unit(instruction: Instruction, opcode: OpcodeClass, gpu: Gpu) -> _Unit:
         queued = _WARPGROUP_QUEUE_ENTRIES if opcode.role is Role.WARPGROUP_MMA else 0
         throttle = causes.MIO_THROTTLE if queued else causes.MATH_PIPE_THROTTLE
         return _Unit(pipe, _tensor_cycles(instruction, opcode, gpu), queue_entries=queued, throttle=throttle)
-    if pipe is Pipe.ADU:
-        return _Unit(pipe, 2, Pipe.NONE, _ADU_QUEUE_ENTRIES, True, causes.MIO_THROTTLE)
+    if pipe in (Pipe.ADU, Pipe.LSU):
+        return _Unit(Pipe.ADU, 2, Pipe.NONE, _ADU_QUEUE_ENTRIES, True, causes.MIO_THROTTLE)
     return _Unit(pipe, 2) if pipe is Pipe.UNIFORM else _Unit()
 
 
@@ -203,6 +228,7 @@ def _latency(opcode: OpcodeClass, unit: _Unit, gpu: Gpu) -> int:
     return {
         Latency.DOUBLE: pipes.fp64_latency_cycles,
         Latency.TENSOR: pipes.tensor_latency_cycles + unit.cycles,
+        Latency.CROSS_LANE: pipes.uniform_move_cycles,
         Latency.CONSTANT: pipes.constant_latency_cycles,
     }.get(opcode.latency, pipes.control_latency_cycles)
 
@@ -249,7 +275,7 @@ def _synchronisation(
         return {
             "counted_barrier": named[0] if named else NONE,
             "count": allowed,
-            "wait_mask": control.wait_mask | emptied,
+            "wait_mask": control.wait_mask | emptied | 1 << BARRIER_SCOREBOARD,
         }
     return {}
 

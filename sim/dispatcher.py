@@ -2,7 +2,7 @@
 
 from cyclestack.models.gpu import MAX_BLOCKS_PER_SM
 from cyclestack.sim.feed import close_stream
-from cyclestack.sim.records import BLOCK_DONE, MAX_WAITING_BLOCKS, REFILL, TICKS
+from cyclestack.sim.records import BLOCK_DONE, MAX_WAITING_BLOCKS, REFILL, ROOM, ROUND_ROTATION, TICKS
 from cyclestack.traces.jit import Array, Record, compiled, entry_point
 
 CAUGHT_UP, NEEDS_BLOCKS, NEEDS_SLICE = range(3)
@@ -17,36 +17,34 @@ def dispatch(machines: Array, sms: Array, pool: Array) -> int:
     while dispatcher.dispatched < min(hardware.sms * hardware.blocks_per_sm, dispatcher.blocks):
         if dispatcher.dispatched == dispatcher.waiting_tail:
             return NEEDS_BLOCKS
-        _place(machine, sms[dispatcher.dispatched % hardware.sms], dispatcher.dispatched // hardware.sms, 0)
+        turn = ROUND_ROTATION * (dispatcher.dispatched // hardware.sms)
+        _place(machine, sms[(dispatcher.dispatched - turn) % hardware.sms], 0)
     while dispatcher.cursor < machine.mail_count:
         mail = machine.mail[dispatcher.cursor]
-        more_blocks = dispatcher.dispatched < dispatcher.blocks
-        if mail.kind == BLOCK_DONE and more_blocks and dispatcher.dispatched == dispatcher.waiting_tail:
-            return NEEDS_BLOCKS
+        if mail.kind == ROOM and dispatcher.dispatched < dispatcher.blocks:
+            if dispatcher.dispatched == dispatcher.waiting_tail:
+                return NEEDS_BLOCKS
+            _place(machine, sms[mail.sm], mail.cycle + hardware.block_latency)
         dispatcher.cursor += 1
         if mail.kind == REFILL:
             dispatcher.refill_stream = mail.slot
             return NEEDS_SLICE
         if mail.kind == BLOCK_DONE:
-            close_stream(machine, pool, mail.line)
+            close_stream(machine, pool, mail.slot)
             dispatcher.completed += 1
             dispatcher.last_exit = mail.cycle
-            if more_blocks:
-                _place(machine, sms[mail.sm], mail.slot, mail.cycle + hardware.block_latency)
     return CAUGHT_UP
 
 
 @compiled
-def _place(machine: Record, sm: Record, block_slot: int, earliest_cycle: int) -> None:
+def _place(machine: Record, sm: Record, earliest_cycle: int) -> None:
     dispatcher, hardware = machine.dispatcher, machine.hardware
     sent = max(dispatcher.free_ticks, earliest_cycle * TICKS)
     dispatcher.free_ticks = sent + hardware.block_interval_ticks
-    sm.launch_free_ticks = (
-        max(sm.launch_free_ticks, sent) + hardware.warps_per_block * hardware.warp_interval_ticks
-    )
+    setup_ticks = hardware.setup_ticks + hardware.warps_per_block * hardware.warp_interval_ticks
+    sm.launch_free_ticks = max(sm.launch_free_ticks, sent) + setup_ticks
     arrival = sm.arrivals[sm.arrivals_tail % MAX_BLOCKS_PER_SM]
     sm.arrivals_tail += 1
     arrival.cycle = sm.launch_free_ticks // TICKS
-    arrival.block = block_slot
     arrival.stream = dispatcher.waiting[dispatcher.dispatched % MAX_WAITING_BLOCKS]
     dispatcher.dispatched += 1

@@ -77,6 +77,7 @@ L2_READ_MISSES = _l2("read_misses", "Sectors read from DRAM or from the other pa
 L2_WRITES = _l2(
     "writes", "Sectors written or updated atomically. They never wait for DRAM, so count as hits."
 )
+L2_DIRTIED = _l2("dirtied", "Clean or absent sectors that became dirty.")
 DRAM_READS = _dram("reads", "Sectors read from DRAM.")
 DRAM_WRITES = _dram("writes", "Dirty sectors written back to DRAM.")
 

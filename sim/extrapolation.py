@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from cyclestack.sim import causes
-from cyclestack.sim.events import PIPE_ISSUES, THREAD_INSTRUCTIONS
+from cyclestack.sim.events import DRAM_READS, DRAM_WRITES, L2_DIRTIED, PIPE_ISSUES, THREAD_INSTRUCTIONS
 from cyclestack.sim.ledger import STATE_BITS
 from cyclestack.sim.plan import Plan
 from cyclestack.sim.recording import Recording
@@ -29,13 +29,25 @@ def unsteadiness(timing: Timing) -> float:
     return float(abs(first - second) / max(first, second))
 
 
-def extrapolate(timing: Timing, plan: Plan, executed: Array, pipes: Array, total_blocks: int) -> Recording:
+def extrapolate(
+    timing: Timing, plan: Plan, executed: Array, pipes: Array, total_blocks: int, l2_sectors: float
+) -> Recording:
     """Give sums over the whole GPU. `executed` holds each instruction's count in the whole launch."""
     timed = _add_missing_waves(timing, plan)
     whole = _scale_to_counts(timed, executed, pipes)
     # The simulated SMs take as much longer as their part of the work has grown.
     growth = _busy_cycles(whole) * plan.stands_for_blocks / total_blocks / _busy_cycles(timed)
-    return replace(whole, cycles=timed.cycles * growth)
+    return replace(whole, cycles=timed.cycles * growth, events=_with_write_backs(whole.events, l2_sectors))
+
+
+def _with_write_backs(events: Array, l2_sectors: float) -> Array:
+    """A short run may end before L2 is full. A long one writes back all but its last dirty sectors."""
+    dirtied = events[:, L2_DIRTIED]
+    brought_in = dirtied.sum() + events[:, DRAM_READS].sum()
+    missing = dirtied.sum() * (1 - l2_sectors / max(brought_in, 1)) - events[:, DRAM_WRITES].sum()
+    if missing > 0:
+        events[:, DRAM_WRITES] += missing * dirtied / dirtied.sum()
+    return events
 
 
 def _busy_cycles(recording: Recording) -> float:

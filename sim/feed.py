@@ -3,9 +3,19 @@
 A warp's steps are 64-bit words. Each is followed by one word for each cache line that it touches.
 """
 
+from cyclestack.sim.cache import scramble
+from cyclestack.sim.causes import BANK_CONFLICT, MET_BARRIER, UNCOALESCED
 from cyclestack.sim.decode import CONSTANT_LINE_BYTES, EXIT, LOAD_CONSTANT, PASS
 from cyclestack.sim.records import MAX_WARPS_PER_BLOCK, NONE
-from cyclestack.traces.coalescing import LINE_BYTES, SECTOR_BYTES, bank_wavefronts, count_bits
+from cyclestack.traces.coalescing import (
+    LINE_BYTES,
+    SECTOR_BYTES,
+    SECTORS_PER_LINE,
+    WHOLE_SECTOR,
+    WORD_BYTES,
+    bank_wavefronts,
+    count_bits,
+)
 from cyclestack.traces.counts import count_step
 from cyclestack.traces.jit import Array, Record, compiled, entry_point
 from cyclestack.traces.trace import ARRIVED, DIVERGED, WARP_LANES
@@ -14,10 +24,13 @@ PAGE_WORDS = 32  # the last one links to the next page
 
 # Fields of a step word, from bit 0: instruction, enabled lanes, lines, wavefronts, shared wavefronts, slice.
 _LANES, _LINES, _WAVEFRONTS, _SHARED, _SLICE, _MARKS = 17, 23, 32, 39, 46, 54
-SPLIT, ARRIVES, PARTIAL, SWITCHED, SCATTERED, CONFLICTED = (1 << _MARKS + bit for bit in range(6))
+SPLIT, ARRIVES, PARTIAL, SWITCHED, SCATTERED, CONFLICTED, ENDS_SLICE = (1 << _MARKS + bit for bit in range(7))
 SLICE_MASK = 0xFF
 
-LINE_SHIFT = 4  # a line word is the line's number over a bit for each sector
+# A line word has a bit for each sector, then for each 3 bits that count its touched words less one,
+# then the line's number.
+SECTOR_MASK = (1 << SECTORS_PER_LINE) - 1
+LINE_SHIFT = 16
 LINE_MASK = (1 << 44) - 1
 
 
@@ -49,6 +62,11 @@ def shared_wavefronts_of(word: int) -> int:
 @compiled
 def slice_of(word: int) -> int:
     return word >> _SLICE & SLICE_MASK
+
+
+@compiled
+def words_touched(line_word: int, sector: int) -> int:
+    return (line_word >> SECTORS_PER_LINE + 3 * sector & 7) + 1
 
 
 @compiled
@@ -109,6 +127,7 @@ def open_streams(machines: Array, pool: Array, blocks: Array, streams: Array) ->
         for rank in range(machines[0].hardware.warps_per_block):
             stream.head[rank] = stream.tail[rank] = _new_page(feed, pool) * PAGE_WORDS
             stream.seen[rank] = stream.exited[rank] = stream.group[rank] = stream.ended[rank] = 0
+            stream.last_step[rank] = NONE
 
 
 @compiled
@@ -147,12 +166,19 @@ def load_chunk(
         while following < len(segments) and segments[following].block == stream.block:
             segment = segments[following]
             following += 1
-            for step in steps[segment.first_step : segment.first_step + segment.steps]:
+            rank, end = segment.warp % MAX_WARPS_PER_BLOCK, segment.first_step + segment.steps
+            for position in range(segment.first_step, end):
+                step = steps[position]
                 access = accesses[step.instruction]
                 count_step(counts[step.instruction], access, footprint, step, addresses)
-                word = _step_word(machine, stream, segment.warp % MAX_WARPS_PER_BLOCK, step)
+                word = _step_word(machine, stream, rank, step)
                 word = _add_access(machine, footprint, access, step, addresses, word)
-                _put_step(machine.feed, pool, stream, segment.warp % MAX_WARPS_PER_BLOCK, word, footprint)
+                stream.last_step[rank] = stream.tail[rank]
+                _put_step(machine.feed, pool, stream, rank, word, footprint)
+        for rank in range(machine.hardware.warps_per_block):
+            if stream.last_step[rank] != NONE:
+                pool[stream.last_step[rank]] |= ENDS_SLICE
+                stream.last_step[rank] = NONE
 
 
 @compiled
@@ -161,7 +187,7 @@ def _step_word(machine: Record, stream: Record, rank: int, step: Record) -> int:
     word = int(step.instruction) | count_bits(enabled) << _LANES | int(stream.slice) << _SLICE
     stream.seen[rank] |= active
     word |= SPLIT if step.marks & DIVERGED else 0
-    word |= ARRIVES if step.marks & ARRIVED else 0
+    word |= ARRIVES if step.marks & ARRIVED and not machine.hardware.ideal & MET_BARRIER else 0
     word |= PARTIAL if stream.seen[rank] & ~stream.exited[rank] & ~active else 0
     word |= SWITCHED if stream.group[rank] and not stream.group[rank] & active else 0
     stream.group[rank] = active
@@ -181,21 +207,44 @@ def _add_access(
     lanes = addresses[step.address_row]
     if action == LOAD_CONSTANT:
         return word | _constant_access(footprint, lanes, int(step.enabled))
-    lines = footprint.line_count
-    wavefronts = lines
+    wavefronts, shared = footprint.line_count, footprint.shared_wavefronts
     if footprint.global_lanes:
         # The L1's data banks are those of shared memory.
         wavefronts = bank_wavefronts(footprint, access, lanes, footprint.global_lanes)
-        moved_bytes = count_bits(footprint.global_lanes) * access.width_bytes
-        word |= (
-            SCATTERED if footprint.global_sectors > (moved_bytes + SECTOR_BYTES - 1) // SECTOR_BYTES else 0
-        )
-    shared = footprint.shared_wavefronts
-    if footprint.shared_lanes and shared > max(
-        access.matrices or access.width_bytes * WARP_LANES // LINE_BYTES, 1
-    ):
+        needed = (count_bits(footprint.global_lanes) * access.width_bytes + SECTOR_BYTES - 1) // SECTOR_BYTES
+        if footprint.global_sectors > needed and machine.hardware.ideal & UNCOALESCED:
+            wavefronts = _pack_lines(footprint, needed)
+        elif footprint.global_sectors > needed:
+            word |= SCATTERED
+    fewest = max(access.matrices or access.width_bytes * WARP_LANES // LINE_BYTES, 1)
+    if footprint.shared_lanes and shared > fewest and machine.hardware.ideal & BANK_CONFLICT:
+        shared = fewest
+    elif footprint.shared_lanes and shared > fewest:
         word |= CONFLICTED
-    return int(word | lines << _LINES | min(wavefronts, 0x7F) << _WAVEFRONTS | min(shared, 0x7F) << _SHARED)
+    word |= footprint.line_count << _LINES
+    return int(word | min(wavefronts, 0x7F) << _WAVEFRONTS | min(shared, 0x7F) << _SHARED)
+
+
+@compiled
+def _pack_lines(footprint: Record, sectors: int) -> int:
+    """Make a scattered access a dense one, at a place that the same access would find again."""
+    first = scramble(footprint.lines[0].number * LINE_BYTES + _lowest_byte(footprint.lines[0])) * 8
+    footprint.line_count = (sectors + SECTORS_PER_LINE - 1) // SECTORS_PER_LINE
+    for i in range(footprint.line_count):
+        line = footprint.lines[i]
+        line.number, line.sectors = (
+            first + i,
+            (1 << min(sectors - i * SECTORS_PER_LINE, SECTORS_PER_LINE)) - 1,
+        )
+        for sector in range(SECTORS_PER_LINE):
+            line.written[sector] = WHOLE_SECTOR
+    return int(footprint.line_count)
+
+
+@compiled
+def _lowest_byte(line: Record) -> int:
+    sector = count_bits((line.sectors & -line.sectors) - 1)
+    return int(sector * SECTOR_BYTES + count_bits((line.written[sector] & -line.written[sector]) - 1))
 
 
 @compiled
@@ -218,5 +267,9 @@ def _put_step(feed: Record, pool: Array, stream: Record, rank: int, word: int, f
     position = _put_word(feed, pool, stream.tail[rank], word)
     for i in range(lines_of(word)):
         line = footprint.lines[i]
-        position = _put_word(feed, pool, position, (line.number & LINE_MASK) << LINE_SHIFT | line.sectors)
+        line_word = (line.number & LINE_MASK) << LINE_SHIFT | line.sectors
+        for sector in range(SECTORS_PER_LINE):
+            words = (count_bits(line.written[sector]) + WORD_BYTES - 1) // WORD_BYTES
+            line_word |= max(words - 1, 0) << SECTORS_PER_LINE + 3 * sector
+        position = _put_word(feed, pool, position, line_word)
     stream.tail[rank] = position

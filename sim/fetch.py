@@ -2,6 +2,7 @@
 
 from cyclestack.isa.program import INSTRUCTION_BYTES
 from cyclestack.models.gpu import LINE_BYTES
+from cyclestack.sim.causes import CONST_MISS, ICACHE_MISS
 from cyclestack.sim.events import CONSTANT_MISSES, INSTRUCTION_MISSES
 from cyclestack.sim.ledger import emit
 from cyclestack.traces.jit import Record, compiled
@@ -13,6 +14,8 @@ INSTRUCTIONS_PER_LINE = LINE_BYTES // INSTRUCTION_BYTES
 def fetch_instruction(machine: Record, sm: Record, scheduler: Record, instruction: int, now: int) -> int:
     """Give the cycle at which the instruction's line is in the scheduler's L0."""
     hardware = machine.hardware
+    if hardware.ideal & ICACHE_MISS:
+        return now
     first = instruction // INSTRUCTIONS_PER_LINE
     # A stream prefetcher keeps the next few lines coming.
     last = min(first + hardware.prefetch_lines, (machine.instructions - 1) // INSTRUCTIONS_PER_LINE)
@@ -31,6 +34,8 @@ def fetch_instruction(machine: Record, sm: Record, scheduler: Record, instructio
 def fetch_constant(machine: Record, sm: Record, line: int, instruction: int, now: int) -> int:
     """Give the cycle at which a line of a constant bank is in the SM's constant cache."""
     hardware = machine.hardware
+    if hardware.ideal & CONST_MISS:
+        return now
     skew = 7 * (line >> 10)  # keeps the starts of the banks out of each other's way
     entry = sm.constants[(line + skew) % hardware.constant_lines]
     if entry.tag != line + 1:

@@ -1,9 +1,9 @@
 """Whether a ready instruction can issue, and what issuing it sets in motion."""
 
-from cyclestack.models.gpu import MAX_QUEUE_ENTRIES
 from cyclestack.sim import causes
 from cyclestack.sim.decode import (
     ATOMIC,
+    BARRIER_DEFERRED,
     BARRIER_SYNC,
     EXIT,
     FENCE_BLOCK,
@@ -17,6 +17,7 @@ from cyclestack.sim.events import DIVERGENT_BRANCHES, PIPE_ISSUES, THREAD_INSTRU
 from cyclestack.sim.feed import (
     ARRIVES,
     CONFLICTED,
+    ENDS_SLICE,
     LINE_SHIFT,
     PARTIAL,
     SCATTERED,
@@ -29,7 +30,7 @@ from cyclestack.sim.feed import (
 )
 from cyclestack.sim.fetch import fetch_constant
 from cyclestack.sim.ledger import charge, defer_wait, emit, show
-from cyclestack.sim.records import NEVER, NONE, QUEUE_LINE_SLOTS
+from cyclestack.sim.records import BARRIER_SCOREBOARD, NEVER, NONE, QUEUE_LINE_SLOTS, QUEUE_SLOTS, TICKS
 from cyclestack.sim.scoreboard import raise_scoreboard, resolve_scoreboard
 from cyclestack.sim.warp import FETCHING
 from cyclestack.traces.jit import Array, Record, compiled
@@ -45,7 +46,7 @@ def hazard(machine: Record, scheduler: Record, static: Record, now: int) -> tupl
         hardware = machine.hardware
         if static.queue == GLOBAL_QUEUE and scheduler.global_queued >= hardware.global_queue_entries:
             return causes.LG_THROTTLE, NEVER
-        if scheduler.queue_tail - scheduler.queue_head >= hardware.queue_entries:
+        if scheduler.queue_tail - scheduler.queue_head - scheduler.global_queued >= hardware.queue_entries:
             return causes.MIO_THROTTLE, NEVER
     else:
         accepts = scheduler.unit_accepts[static.unit]
@@ -80,7 +81,8 @@ def issue(machine: Record, sm: Record, pool: Array, warp: Record, now: int) -> N
     warp.debt_count = 0
     warp.phase = FETCHING
     scheduler.last_warp = warp.slot
-    scheduler.last_issue = now
+    warp.last_issue = now
+    warp.running = not static.yields
     scheduler.accounted = now + 1
 
 
@@ -110,6 +112,9 @@ def _read_registers(machine: Record, scheduler: Record, warp: Record, static: Re
     hardware = machine.hardware
     warm = 1 if scheduler.last_warp == warp.slot else 0
     words = hardware.bank_words
+    scheduler.dispatch_debt += static.dispatch_ticks
+    scheduler.dispatch_free = now + 1 + scheduler.dispatch_debt // TICKS
+    scheduler.dispatch_debt %= TICKS
     for bank in range(2):
         reads = static.bank_reads[warm, bank]
         if reads:
@@ -168,12 +173,22 @@ def _enqueue(machine: Record, sm: Record, pool: Array, warp: Record, static: Rec
             machine.feed, pool, stream, warp.rank
         )
         scheduler.lines_tail += 1
-    scheduler.queue[scheduler.queue_tail % MAX_QUEUE_ENTRIES] = warp.previous.op
+    scheduler.queue[scheduler.queue_tail % QUEUE_SLOTS] = warp.previous.op
     scheduler.queue_tail += 1
     scheduler.global_queued += static.queue == GLOBAL_QUEUE
     warp.ops_under_way += 1
     lsu.next_cycle = min(lsu.next_cycle, max(op.due, lsu.front_free))
-    if static.action == BARRIER_SYNC and op.arrives:
-        warp.hold_reason, warp.hold_end = causes.BARRIER, NEVER
+    if op.arrives and BARRIER_SYNC <= static.action <= BARRIER_DEFERRED:
+        _await_barrier(warp, static, now)
     elif static.action >= FENCE_BLOCK:
         warp.hold_reason, warp.hold_end = causes.MEMBAR, NEVER
+
+
+@compiled
+def _await_barrier(warp: Record, static: Record, now: int) -> None:
+    raise_scoreboard(warp, BARRIER_SCOREBOARD, causes.BARRIER, now)
+    blame = warp.scoreboards[BARRIER_SCOREBOARD].blame
+    blame.instruction, blame.signature, blame.op = warp.instruction, warp.previous.signature, NONE
+    # At the end of a slice, the steps behind the barrier may not have been read yet.
+    if static.action == BARRIER_SYNC or warp.step & ENDS_SLICE:
+        warp.hold_reason, warp.hold_end = causes.BARRIER, NEVER

@@ -4,29 +4,30 @@ from cyclestack.models.gpu import LINE_BYTES, MAX_PENDING_LINES
 from cyclestack.sim.cache import install, look_up, pick_victim, spread
 from cyclestack.sim.decode import ATOMIC, COMMIT, FENCE_GPU, LOAD, REDUCE, STORE
 from cyclestack.sim.events import L1_SECTOR_HITS, L1_SECTOR_MISSES
-from cyclestack.sim.feed import LINE_SHIFT
+from cyclestack.sim.feed import LINE_SHIFT, SECTOR_MASK
 from cyclestack.sim.ledger import emit
 from cyclestack.sim.mail import send
 from cyclestack.sim.records import (
     FETCH_AND_UPDATE,
+    IN_L1_AND_L2,
     MAX_WARPS,
+    MERGED_WRITE,
     NEVER,
     NONE,
     QUEUE_LINE_SLOTS,
     READ,
-    RETURN_SLOTS,
     TICKS,
     UPDATE,
     WRITE,
 )
+from cyclestack.sim.returns import await_line, has_credit, is_pending
 from cyclestack.traces.coalescing import count_bits
 from cyclestack.traces.jit import Array, Record, compiled
 from cyclestack.traces.trace import LOCAL_WINDOW, WINDOW_BYTES
 
-_PORT_BACKLOG_CYCLES = 16
 _FIRST_LOCAL_LINE = LOCAL_WINDOW // LINE_BYTES
 _WINDOW_LINES = WINDOW_BYTES // LINE_BYTES
-_FRAMES_LINE = 1 << 44  # beyond every global line
+_FRAMES_LINE = 1 << 46  # beyond every global line, salted or not
 _FRAME_LINES = (1 << 17) + 37  # 512 KiB a thread
 
 
@@ -38,9 +39,9 @@ def blocked_until(machine: Record, sm: Record, now: int) -> int:
     action = machine.code[op.instruction].action
     if not op.lines and action != COMMIT and action != FENCE_GPU:
         return now
-    free = lsu.request_free_ticks // TICKS - _PORT_BACKLOG_CYCLES
+    free = lsu.request_free_ticks // TICKS - hardware.port_queue
     if action != STORE and action != REDUCE:
-        return NEVER if lsu.returns_tail - lsu.returns_head >= hardware.pending_lines else int(free)
+        return int(free) if has_credit(machine, lsu) else NEVER
     if lsu.stores_sent >= hardware.pending_stores:
         free = max(free, lsu.store_acks[(lsu.stores_sent - hardware.pending_stores) % MAX_PENDING_LINES])
     return int(free)
@@ -48,21 +49,25 @@ def blocked_until(machine: Record, sm: Record, now: int) -> int:
 
 @compiled
 def access_line(machine: Record, sm: Record, ways: Array, op: Record, now: int) -> None:
-    lsu = sm.lsu
-    scheduler = sm.schedulers[sm.warps[op.warp].scheduler]
-    word = scheduler.queue_lines[(op.first_line + lsu.line) % QUEUE_LINE_SLOTS]
-    line, sectors = word >> LINE_SHIFT, word & (1 << LINE_SHIFT) - 1
+    lsu, warp = sm.lsu, sm.warps[op.warp]
+    word = sm.schedulers[warp.scheduler].queue_lines[(op.first_line + lsu.line) % QUEUE_LINE_SLOTS]
+    line = l2_line = word >> LINE_SHIFT
+    action = machine.code[op.instruction].action
     if 0 <= line - _FIRST_LOCAL_LINE < _WINDOW_LINES:
         # Each warp slot has a frame of its own, which the next warp there takes over.
-        line += _FRAMES_LINE - _FIRST_LOCAL_LINE + (sm.index * MAX_WARPS + op.warp) * _FRAME_LINES
-    action = machine.code[op.instruction].action
+        frame = _FRAMES_LINE + (sm.index * MAX_WARPS + op.warp) * _FRAME_LINES
+        line = l2_line = frame + line - _FIRST_LOCAL_LINE
+    elif machine.hardware.private_lines and action <= STORE:
+        l2_line ^= warp.salt
+        line = l2_line if machine.hardware.private_lines == IN_L1_AND_L2 else line
     if action == LOAD:
-        hits = _load(machine, sm, ways, op, line, sectors, now)
+        hits = _load(machine, sm, ways, op, line, l2_line, word & SECTOR_MASK, now)
     elif action == STORE:
-        hits = _store(machine, sm, ways, op, line, sectors, now)
+        way = ways[_find_or_install(lsu.l1, ways, line)]
+        hits = _store(machine, sm, way, op, l2_line, word & (1 << LINE_SHIFT) - 1, now)
     else:
         hits = 0
-        _update(machine, sm, op, line, sectors, now)
+        _update(machine, sm, op, l2_line, word & SECTOR_MASK, now)
         # Lanes that name the same word go to L2 one after the other.
         lsu.packets += 1
         if lsu.packets * op.lines < op.wavefronts:
@@ -70,7 +75,7 @@ def access_line(machine: Record, sm: Record, ways: Array, op: Record, now: int) 
     lsu.line += 1
     lsu.packets = 0
     emit(machine, L1_SECTOR_HITS, sm.index, op.instruction, now, count_bits(hits))
-    emit(machine, L1_SECTOR_MISSES, sm.index, op.instruction, now, count_bits(sectors & ~hits))
+    emit(machine, L1_SECTOR_MISSES, sm.index, op.instruction, now, count_bits(word & SECTOR_MASK & ~hits))
 
 
 @compiled
@@ -84,7 +89,9 @@ def _find_or_install(cache: Record, ways: Array, line: int) -> int:
 
 
 @compiled
-def _load(machine: Record, sm: Record, ways: Array, op: Record, line: int, sectors: int, now: int) -> int:
+def _load(
+    machine: Record, sm: Record, ways: Array, op: Record, line: int, l2_line: int, sectors: int, now: int
+) -> int:
     lsu = sm.lsu
     missing = sectors
     if not machine.code[op.instruction].bypasses_l1:
@@ -92,22 +99,28 @@ def _load(machine: Record, sm: Record, ways: Array, op: Record, line: int, secto
         missing &= ~way.valid
         way.valid |= missing
         if missing:
-            way.ready = lsu.returns_tail + 1  # in entries returned, since they return in order
-        elif way.ready > lsu.returns_head:
-            await_line(sm, op, now, 0, way.ready - 1)
+            way.ready = lsu.returns_tail + 1
+        elif is_pending(lsu, way.ready - 1):
+            await_line(machine, sm, op, now, 0, way.ready - 1)
     if missing:
         _use_port(machine, lsu, 1, now)
-        send(sm, READ, await_line(sm, op, NEVER, count_bits(missing), NONE), line, missing, op.instruction)
+        slot = await_line(machine, sm, op, NEVER, count_bits(missing), NONE)
+        send(sm, READ, slot, l2_line, missing, op.instruction)
     return sectors & ~missing
 
 
 @compiled
-def _store(machine: Record, sm: Record, ways: Array, op: Record, line: int, sectors: int, now: int) -> int:
-    way = ways[_find_or_install(sm.lsu.l1, ways, line)]
+def _store(machine: Record, sm: Record, way: Record, op: Record, l2_line: int, touched: int, now: int) -> int:
+    """`touched` is the low part of a line word. A store can join an unsent one to the same sectors."""
+    sectors = touched & SECTOR_MASK
     hits = sectors if way.valid else 0
     way.valid |= sectors
-    _use_port(machine, sm.lsu, max(count_bits(sectors), 2), now)
-    send(sm, WRITE, _take_store_credit(sm.lsu), line, sectors, op.instruction)
+    if now < way.written and not sectors & ~way.dirty:
+        send(sm, MERGED_WRITE, NONE, l2_line, touched, op.instruction)
+    else:
+        _use_port(machine, sm.lsu, max(count_bits(sectors), 2), now)
+        way.dirty, way.written = sectors, sm.lsu.request_free_ticks // TICKS + machine.hardware.store_merge
+        send(sm, WRITE, _take_store_credit(sm.lsu), l2_line, touched, op.instruction)
     return hits
 
 
@@ -116,7 +129,7 @@ def _update(machine: Record, sm: Record, op: Record, line: int, sectors: int, no
     """L2 performs global atomics."""
     _use_port(machine, sm.lsu, max(count_bits(sectors), 2), now)
     if machine.code[op.instruction].action == ATOMIC:
-        slot = await_line(sm, op, NEVER, count_bits(sectors), NONE)
+        slot = await_line(machine, sm, op, NEVER, count_bits(sectors), NONE)
         send(sm, FETCH_AND_UPDATE, slot, line, sectors, op.instruction)
     else:
         send(sm, UPDATE, _take_store_credit(sm.lsu), line, sectors, op.instruction)
@@ -132,17 +145,4 @@ def _take_store_credit(lsu: Record) -> int:
     slot = int(lsu.stores_sent % MAX_PENDING_LINES)
     lsu.stores_sent += 1
     lsu.store_acks[slot] = NEVER
-    return slot
-
-
-@compiled
-def await_line(sm: Record, op: Record, reply_at: int, sectors: int, behind: int) -> int:
-    """Queue an entry that `op` waits for, and give its slot. `behind` is the entry that brings its data."""
-    lsu = sm.lsu
-    slot = int(lsu.returns_tail % RETURN_SLOTS)
-    lsu.returns_tail += 1
-    entry = lsu.returns[slot]
-    entry.op, entry.reply_at, entry.sectors, entry.behind = op.op, reply_at, sectors, behind
-    entry.missed_l2 = 0
-    op.lines_awaited += 1
     return slot

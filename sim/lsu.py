@@ -1,10 +1,9 @@
 """The load-store unit: one in-order path for shared, global and local accesses, barriers and fences.
 
-Loads that miss wait in a queue and return in order. When that queue or the credits for stores
+Loads that miss wait aside. When the credits for them or for stores
 run out, everything behind waits, which is what fills the schedulers' queues.
 """
 
-from cyclestack.models.gpu import MAX_QUEUE_ENTRIES
 from cyclestack.sim.barrier import arrive
 from cyclestack.sim.causes import L1_MISS, L2_MISS
 from cyclestack.sim.decode import (
@@ -18,10 +17,11 @@ from cyclestack.sim.decode import (
     STORE,
 )
 from cyclestack.sim.events import BARRIER_ARRIVALS, L1_REQUESTS, SHARED_WAVEFRONTS
-from cyclestack.sim.l1 import access_line, await_line, blocked_until
+from cyclestack.sim.l1 import access_line, blocked_until
 from cyclestack.sim.ledger import emit, post
 from cyclestack.sim.mail import send
-from cyclestack.sim.records import FLUSH, NEVER, NONE, RETURN_SLOTS, TICKS
+from cyclestack.sim.records import FLUSH, NEVER, NONE, QUEUE_SLOTS, TICKS
+from cyclestack.sim.returns import await_line, next_return, take_return
 from cyclestack.sim.scoreboard import resolve_scoreboard, wake
 from cyclestack.traces.jit import Array, Record, compiled
 
@@ -43,16 +43,14 @@ def step_lsu(machine: Record, sm: Record, ways: Array, now: int) -> None:
         front_due = max(lsu.front_free, _next_op_due(machine, sm))
     else:
         front_due = max(lsu.front_free, blocked_until(machine, sm, now + 1))
-    lsu.next_cycle = max(min(_next_return(lsu), front_due), now + 1)
+    lsu.next_cycle = max(min(next_return(lsu), front_due), now + 1)
 
 
 @compiled
 def _head_due(sm: Record, scheduler: Record) -> int:
     if scheduler.queue_head == scheduler.queue_tail:
         return NEVER
-    return int(
-        max(scheduler.queue_free, sm.ops[scheduler.queue[scheduler.queue_head % MAX_QUEUE_ENTRIES]].due)
-    )
+    return int(max(scheduler.queue_free, sm.ops[scheduler.queue[scheduler.queue_head % QUEUE_SLOTS]].due))
 
 
 @compiled
@@ -73,7 +71,7 @@ def _take_op(machine: Record, sm: Record, now: int) -> None:
         scheduler = sm.schedulers[number]
         if _head_due(sm, scheduler) <= now:
             lsu.turn, lsu.line, lsu.packets = number, 0, 0
-            lsu.op = scheduler.queue[scheduler.queue_head % MAX_QUEUE_ENTRIES]
+            lsu.op = scheduler.queue[scheduler.queue_head % QUEUE_SLOTS]
             op = sm.ops[lsu.op]
             op.op = lsu.op
             static = machine.code[op.instruction]
@@ -103,10 +101,10 @@ def _work_on_op(machine: Record, sm: Record, ways: Array, now: int) -> None:
         lsu.front_free = now + 1
         return
     if static.action == COMMIT:
-        await_line(sm, op, now, 0, lsu.returns_tail - 1)
+        await_line(machine, sm, op, now, 0, NONE)
     elif static.action == FENCE_GPU:
-        send(sm, FLUSH, await_line(sm, op, NEVER, 0, NONE), 0, 0, op.instruction)
-    elif op.arrives and (static.action == BARRIER_SYNC or static.action == BARRIER_ARRIVE):
+        send(sm, FLUSH, await_line(machine, sm, op, NEVER, 0, NONE), 0, 0, op.instruction)
+    elif op.arrives and BARRIER_SYNC <= static.action <= BARRIER_ARRIVE:
         emit(machine, BARRIER_ARRIVALS, sm.index, op.instruction, now, 1)
         arrive(machine, sm, sm.warps[op.warp], static, now)
     lsu.op = NONE
@@ -118,23 +116,13 @@ def _work_on_op(machine: Record, sm: Record, ways: Array, now: int) -> None:
 
 
 @compiled
-def _next_return(lsu: Record) -> int:
-    if lsu.returns_head == lsu.returns_tail:
-        return NEVER
-    return int(max(lsu.returns[lsu.returns_head % RETURN_SLOTS].reply_at, lsu.reply_free_ticks // TICKS))
-
-
-@compiled
 def _return_lines(machine: Record, sm: Record, now: int) -> None:
     lsu = sm.lsu
-    while _next_return(lsu) <= now:
-        entry = lsu.returns[lsu.returns_head % RETURN_SLOTS]
-        lsu.returns_head += 1
+    while next_return(lsu) <= now:
+        entry = lsu.returns[take_return(lsu)]
         lsu.reply_free_ticks = (
             max(lsu.reply_free_ticks, now * TICKS) + entry.sectors * machine.hardware.reply_ticks
         )
-        if entry.behind != NONE:
-            entry.missed_l2 = lsu.returns[entry.behind % RETURN_SLOTS].missed_l2
         op = sm.ops[entry.op]
         if machine.code[op.instruction].action != FENCE_GPU:
             op.signature |= L1_MISS | (L2_MISS if entry.missed_l2 else 0)

@@ -8,6 +8,7 @@ import numpy as np
 
 from cyclestack.models.gpu import LINE_BYTES, Gpu
 from cyclestack.sim.cache import REPLACEMENTS
+from cyclestack.sim.causes import SIGNATURE_EVENTS
 from cyclestack.sim.decode import CONSTANT_LINE_BYTES
 from cyclestack.sim.events import CounterLayout, Scope
 from cyclestack.sim.occupancy import Occupancy
@@ -62,12 +63,14 @@ class Machine:
         self.sms = lazy_zeros(portion.sms, SM)
         for index, sm in enumerate(self.sms):
             _reset_sm(sm, index, gpu.sm.schedulers)
+            sm.spare_warps = occupancy.warp_slots - occupancy.blocks_per_sm * warps_per_block
+            sm.spare_blocks = occupancy.block_slots - occupancy.blocks_per_sm
         l2_bytes = gpu.l2.size_bytes * portion.capacity / numbers["partitions"]
         self.l2_ways = _lay_out(
             self.state.memory.l2[: numbers["partitions"]], 0, l2_bytes, gpu.l2.ways, gpu.l2.replacement
         )
         l1s = [sm.lsu.l1 for sm in self.sms]
-        self.ways = lazy_zeros(
+        self.ways = np.zeros(
             _lay_out(l1s, self.l2_ways, occupancy.l1_cache_bytes, gpu.l1.ways, gpu.l1.replacement), WAY
         )
 
@@ -77,6 +80,7 @@ def _reset_sm(sm: Record, index: int, schedulers: int) -> None:
     sm.lsu.op, sm.lsu.next_cycle = NONE, NEVER
     sm.lsu.free_ops[:] = np.arange(MAX_OPS)[::-1]
     sm.lsu.free_op_count = MAX_OPS
+    sm.lsu.queue_tails[:] = NONE
     for number, scheduler in enumerate(sm.schedulers[:schedulers]):
         scheduler.instance = index * schedulers + number
         scheduler.next_cycle, scheduler.last_warp = NEVER, NONE
@@ -102,7 +106,10 @@ def _sm_numbers(gpu: Gpu, occupancy: Occupancy) -> dict[str, int]:
         "schedulers": sm.schedulers,
         "warp_policy": WARP_POLICIES.index(sm.warp_policy),
         "blocks_per_sm": occupancy.blocks_per_sm,
+        "warp_slots": occupancy.warp_slots,
+        "ideal": sum(1 << SIGNATURE_EVENTS.index(event) for event in set(gpu.ideal)),
         "block_latency": gpu.launch.block_latency_cycles,
+        "setup_ticks": gpu.launch.setup_cycles * TICKS,
         "warp_interval_ticks": _ticks(gpu.launch.warp_interval_cycles),
         "read_window": sm.register_read_window_cycles,
         "bank_words": sm.register_bank_words,
@@ -127,6 +134,9 @@ def _sm_numbers(gpu: Gpu, occupancy: Occupancy) -> dict[str, int]:
         "l1_latency": l1.latency_cycles,
         # A load that misses holds its line until the data is back.
         "pending_lines": min(l1.pending_lines, occupancy.l1_cache_bytes // LINE_BYTES),
+        "return_queues": l1.return_queues,
+        "port_queue": l1.port_queue_cycles,
+        "store_merge": l1.store_merge_cycles,
         "pending_stores": l1.pending_stores,
         "request_ticks": _ticks(l1.request_cycles),
         "reply_ticks": _ticks(SECTOR_BYTES / l1.reply_bytes_per_cycle),
@@ -151,7 +161,8 @@ def _memory_numbers(gpu: Gpu, portion: Portion) -> dict[str, int]:
         "slices_per_partition": slices,
         "slice_ticks": _ticks(SECTOR_BYTES / l2.slice_bytes_per_l2_cycle * l2_cycle),
         "packet_ticks": _ticks(l2_cycle),
-        "l2_latency": round(l2.latency_l2_cycles / l2.clock_ratio),
+        "l2_latency": round(l2.latency_l2_cycles * (1 - l2.latency_spread) / l2.clock_ratio),
+        "l2_spread": round(2 * l2.latency_l2_cycles * l2.latency_spread / l2.clock_ratio) + 1,
         "far_latency": round(l2.far_latency_l2_cycles / l2.clock_ratio),
         "atomic_ticks": _ticks(l2.atomic_l2_cycles / l2.clock_ratio),
         "channels": channels,
@@ -159,5 +170,7 @@ def _memory_numbers(gpu: Gpu, portion: Portion) -> dict[str, int]:
         "dram_read_ticks": _ticks(sector_cycles / dram.efficiency),
         "dram_write_ticks": _ticks(sector_cycles / dram.write_efficiency),
         "turnaround_ticks": round(dram.turnaround_ns * cycles_per_ns * channel_slowdown * TICKS),
+        "loaded_latency_ticks": round(dram.loaded_latency_ns * cycles_per_ns * TICKS),
+        "write_queue_ticks": round(dram.write_queue_ns * cycles_per_ns * TICKS),
         "burst_sectors": dram.burst_bytes // SECTOR_BYTES,
     }

@@ -17,6 +17,9 @@ class Occupancy:
     blocks_per_sm: int
     limit: str  # the resource that runs out first
     l1_cache_bytes: int
+    # A warp gives back its slot and registers when it exits; the rest is held until its block ends.
+    warp_slots: int
+    block_slots: int
 
 
 def occupancy(shape: LaunchShape, gpu: Gpu, place: str) -> Occupancy:
@@ -51,4 +54,10 @@ def occupancy(shape: LaunchShape, gpu: Gpu, place: str) -> Occupancy:
     limit = min(limits, key=limits.__getitem__)
     wanted_bytes = max(limits[limit] * block_bytes, gpu.l1.min_carveout_bytes)
     carveout = next((size for size in carveouts if size >= wanted_bytes), carveouts[-1])
-    return Occupancy(limits[limit], limit, gpu.l1.size_bytes - carveout)
+    return Occupancy(
+        limits[limit],
+        limit,
+        gpu.l1.size_bytes - carveout,
+        warp_slots=min(gpu.sm.max_warps, warps_by_registers),
+        block_slots=min(gpu.sm.max_blocks, carveout // block_bytes) if block_bytes else gpu.sm.max_blocks,
+    )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from cyclestack.sim.machine import Portion
-from cyclestack.sim.records import TICKS
+from cyclestack.sim.records import NOWHERE, TICKS
 from cyclestack.sim.thinning import ThinnedReader, Thinning
 from cyclestack.traces.jit import Array
 from cyclestack.traces.trace import Trace, TraceReader
@@ -13,6 +13,7 @@ from cyclestack.traces.trace import Trace, TraceReader
 class Sharing:
     """What blocks on SMs that are not simulated do to each static instruction, in units of 1 / TICKS."""
 
+    private_lines: int = NOWHERE
     fetched_ticks: Array | int = 0  # the share of its L2 misses that they have already fetched
     contention_ticks: Array | int = TICKS  # how many atomics meet on a line, for each that is simulated
 

@@ -14,6 +14,7 @@ from cyclestack.models.gpu import (
     MAX_FETCH_BYTES,
     MAX_PENDING_LINES,
     MAX_QUEUE_ENTRIES,
+    MAX_RETURN_QUEUES,
     MAX_SCHEDULERS,
     MAX_SLICES,
     MAX_SMS,
@@ -29,19 +30,25 @@ NONE = -1
 UNIT = 720720  # of a cycle in the stacks; it divides by every warp count up to 16
 TICKS = 1024  # of a cycle, for servers whose rate is not a whole number of cycles
 
+# Each round of blocks starts so many SMs on. Silicon does not repeat one order either: if it did, an SM
+# would get blocks of one column of the grid, and hit in L1 far more than is measured.
+ROUND_ROTATION = 5
+
 MAX_INSTRUCTIONS = 1 << 17
 MAX_QUANTUM_CYCLES = 256
 MAX_WARPS = MAX_SCHEDULERS * MAX_WARPS_PER_SCHEDULER
 MAX_WARPS_PER_BLOCK = 32
-MAX_OPS = MAX_PENDING_LINES + MAX_SCHEDULERS * MAX_QUEUE_ENTRIES + 2
+QUEUE_SLOTS = 2 * MAX_QUEUE_ENTRIES
+MAX_OPS = MAX_PENDING_LINES + MAX_SCHEDULERS * QUEUE_SLOTS + 2
 MAX_WAITING_BLOCKS = 4096
 MAX_STREAMS = MAX_SMS * MAX_BLOCKS_PER_SM + MAX_WAITING_BLOCKS
-MAX_MAIL = 8 * MAX_QUANTUM_CYCLES  # per SM and quantum
-RETURN_SLOTS = 2 * MAX_PENDING_LINES  # an entry outlives its return, for those that wait behind it
-QUEUE_LINE_SLOTS = MAX_QUEUE_ENTRIES * MAX_LINES
+MAX_MAIL = 12 * MAX_QUANTUM_CYCLES  # per SM and quantum
+RETURN_SLOTS = 2 * MAX_PENDING_LINES  # a slow entry keeps the later ones from being reused
+QUEUE_LINE_SLOTS = QUEUE_SLOTS * MAX_LINES
 NAMED_BARRIERS = 16
 RELEASE_HISTORY = 16
-WARPGROUP_SCOREBOARD = SCOREBOARDS  # Hopper's gsb0, after the six ordinary ones
+# After the six ordinary scoreboards come Hopper's gsb0, and one that stands for the block's barrier.
+WARPGROUP_SCOREBOARD, BARRIER_SCOREBOARD, ALL_SCOREBOARDS = range(SCOREBOARDS, SCOREBOARDS + 3)
 UNIT_SLOTS = 16
 STACK_SLOTS = 1 << 20
 LOG_ROWS = 1 << 23
@@ -58,20 +65,22 @@ def _table(name: str, *shape: int) -> tuple[str, Any, tuple[int, ...]]:
 
 # The numbers of a Gpu as the engine uses them; see `hardware.py`.
 HARDWARE = record(
-    *_ints("""sms schedulers warp_policy blocks_per_sm warps_per_block
-        block_latency block_interval_ticks warp_interval_ticks
+    *_ints("""sms schedulers warp_policy blocks_per_sm warps_per_block warp_slots ideal
+        private_lines block_latency setup_ticks block_interval_ticks warp_interval_ticks
         read_window bank_words branch_cycles refetch_cycles switch_cycles barrier_cycles exit_cycles
         l0_lines constant_lines fetch_lines fetch_latency prefetch_lines instruction_miss constant_miss
         queue_entries global_queue_entries queue_interval lsu_interval wavefront_ticks
         shared_latency l1_latency pending_lines pending_stores request_ticks reply_ticks
-        partitions slices_per_partition slice_ticks packet_ticks l2_latency far_latency atomic_ticks
-        channels dram_latency dram_read_ticks dram_write_ticks turnaround_ticks burst_sectors""")
+        return_queues port_queue store_merge
+        partitions slices_per_partition slice_ticks packet_ticks l2_latency l2_spread far_latency atomic_ticks
+        channels dram_latency dram_read_ticks dram_write_ticks turnaround_ticks burst_sectors
+        loaded_latency_ticks write_queue_ticks""")
 )
 
 # A static instruction; see `decode.py`.
 STATIC = record(
-    *_ints("""action pipe stall_cycles wait_mask write_barrier read_barrier scoreboard_reason
-        unit other_unit unit_cycles unit_slack unit_shared throttle latency
+    *_ints("""action pipe stall_cycles yields wait_mask write_barrier read_barrier scoreboard_reason
+        unit other_unit unit_cycles unit_slack unit_shared throttle latency dispatch_ticks
         queue constant_line bypasses_l1 counted_barrier count barrier_id
         fetched_by_others contention_ticks"""),
     _table("bank_reads", 2, 2),  # [whether the reuse cache is warm][bank]
@@ -91,7 +100,7 @@ SCOREBOARD = record(
 )
 
 WARP = record(
-    *_ints("""slot scheduler instance block rank phase
+    *_ints("""slot scheduler instance block rank phase born last_issue running salt
         step instruction signature
         stall_end hold_end hold_reason switch_end branch_end fetch_end constant_end
         fetch_line ops_under_way drain_end barrier_id
@@ -99,7 +108,7 @@ WARP = record(
     ("previous", BLAME),
     ("last_op", BLAME),
     ("debts", DEBT, (3,)),
-    ("scoreboards", SCOREBOARD, (SCOREBOARDS + 1,)),
+    ("scoreboards", SCOREBOARD, (ALL_SCOREBOARDS,)),
 )
 
 # An instruction on its way through the load-store unit. It has the fields of a BLAME too.
@@ -112,46 +121,52 @@ OP = record(
 FETCH_LINE = record(*_ints("tag ready"))
 
 SCHEDULER = record(
-    *_ints("""instance next_cycle warp_count last_warp last_issue accounted idle_cycles share
-        dispatch_free queue_head queue_tail global_queued queue_free lines_tail"""),
+    *_ints("""instance next_cycle warp_count last_warp accounted idle_cycles share
+        dispatch_free dispatch_debt queue_head queue_tail global_queued queue_free lines_tail"""),
     _table("warps", MAX_WARPS_PER_SCHEDULER),  # slots, oldest first
     _table("unit_free", UNIT_SLOTS),
     _table("unit_accepts", UNIT_SLOTS),
     _table("bank_free", 2),
-    _table("queue", MAX_QUEUE_ENTRIES),
+    _table("queue", QUEUE_SLOTS),
     ("l0", FETCH_LINE, (MAX_FETCH_BYTES // LINE_BYTES,)),
     _table("queue_lines", QUEUE_LINE_SLOTS),
 )
 
 BLOCK = record(
     *_ints("stream live_warps running_warps waiting_warps"),
+    _table("warps", MAX_WARPS_PER_BLOCK),  # their slots
     _table("arrived", NAMED_BARRIERS),
 )
 
 # Where a cache lies in the array of all WAYs.
 CACHE = record(*_ints("first_way sets ways replacement clock"))
-WAY = record(*_ints("tag stamp valid dirty ready"))
+# In L2, `ready` is a tick, and `written` counts each sector's words while it is only partly written.
+# In L1, `ready` is 1 + the RETURN that fills the line; `dirty` sectors wait to be sent until `written`.
+WAY = record(*_ints("tag stamp valid dirty ready written"))
 
-# A line that a load awaits. Loads return in the order of these entries.
-RETURN = record(*_ints("op reply_at sectors missed_l2 behind"))
+# A line that a load awaits; see `returns.py`.
+RETURN = record(*_ints("op reply_at due sectors missed_l2 behind previous returned"))
 
 LSU = record(
     *_ints("""next_cycle op line packets front_free turn data_free_ticks request_free_ticks reply_free_ticks
-        returns_head returns_tail stores_sent free_op_count"""),
+        returns_head returns_timed returns_tail returns_pending heap_size stores_sent free_op_count"""),
     ("l1", CACHE),
     _table("free_ops", MAX_OPS),
     _table("store_acks", MAX_PENDING_LINES),
+    _table("queue_tails", MAX_RETURN_QUEUES),
+    _table("heap", MAX_PENDING_LINES + 1),
     ("returns", RETURN, (RETURN_SLOTS,)),
 )
 
 # From an SM to the memory system or the dispatcher.
 MAIL = record(*_ints("cycle kind sm slot line sectors instruction"))
-READ, WRITE, UPDATE, FETCH_AND_UPDATE, FLUSH, BLOCK_DONE, REFILL = range(7)
+READ, WRITE, MERGED_WRITE, UPDATE, FETCH_AND_UPDATE, FLUSH, BLOCK_DONE, ROOM, REFILL = range(9)
 
-ARRIVAL = record(*_ints("cycle block stream"))
+ARRIVAL = record(*_ints("cycle stream"))
 
 SM = record(
-    *_ints("index now arrivals_head arrivals_tail launch_free_ticks mail_count"),
+    *_ints("""index now spare_warps spare_blocks next_slot
+        arrivals_head arrivals_tail launch_free_ticks mail_count"""),
     _table("unit_free", UNIT_SLOTS),
     _table("wake", MAX_WARPS),
     ("arrivals", ARRIVAL, (MAX_BLOCKS_PER_SM,)),
@@ -168,7 +183,8 @@ SM = record(
 # One block's steps in the pool; see `feed.py`.
 STREAM = record(
     *_ints("block slice finished refill_asked"),
-    *(_table(name, MAX_WARPS_PER_BLOCK) for name in ("head", "tail", "seen", "exited", "group", "ended")),
+    *(_table(name, MAX_WARPS_PER_BLOCK) for name in ("head", "tail", "last_step", "ended")),
+    *(_table(name, MAX_WARPS_PER_BLOCK) for name in ("seen", "exited", "group")),  # masks of lanes
 )
 
 FEED = record(
@@ -187,6 +203,7 @@ MEMORY = record(
     _table("slice_free_ticks", MAX_SLICES),
     _table("channel_free_ticks", MAX_SLICES),
     _table("channel_writing", MAX_SLICES),
+    _table("channel_load", MAX_SLICES),  # the share of recent time that it was busy
 )
 
 STACK_ENTRY = record(*_ints("key amount"))
@@ -195,6 +212,9 @@ STACK_ENTRY = record(*_ints("key amount"))
 # A CHARGED span has the instruction that the stacks charge, its state in `cause`, and its final signature.
 SPAN = record(*_ints("kind scheduler warp start end instruction cause signature"))
 SHOWN, CHARGED = range(2)
+
+# Where the blocks of a sampled launch are kept from sharing lines; see `sharing.py`.
+NOWHERE, IN_L2, IN_L1_AND_L2 = range(3)
 
 MACHINE = record(
     ("hardware", HARDWARE),

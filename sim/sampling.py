@@ -1,5 +1,6 @@
 """Plans a shorter launch that behaves like a long one: fewer SMs, then fewer waves, then shorter loops."""
 
+from dataclasses import replace
 from math import ceil
 
 import numpy as np
@@ -8,7 +9,8 @@ from cyclestack.models.gpu import Gpu
 from cyclestack.sim.census import Census
 from cyclestack.sim.machine import Portion
 from cyclestack.sim.occupancy import occupancy
-from cyclestack.sim.plan import Plan
+from cyclestack.sim.plan import Plan, Sharing
+from cyclestack.sim.records import IN_L1_AND_L2, IN_L2, NOWHERE, ROUND_ROTATION, TICKS
 from cyclestack.sim.sharing import probe_reuse
 from cyclestack.sim.thinning import Thinning
 from cyclestack.traces.counts import SLICE_STEPS
@@ -19,6 +21,7 @@ _AMPLE_WAVES = 16
 _AMPLE_SMS = 4
 _FEWEST_WAVES = 3  # one to fill the GPU, one steady, one to drain it
 _FEWEST_SMS = 2  # one for each L2 partition
+_NOTABLY_SHARED = 0.01
 _STRETCHES = 4  # of the grid, or of a block's loops
 _SKIPPED_PER_TIMED_STEP = 6  # skipping a step costs only its emulation
 
@@ -42,7 +45,8 @@ def sample_launch(trace: Trace, gpu: Gpu, census: Census, budget_steps: int) -> 
     waves = max(int(affordable_blocks / len(sms) / resident), _FEWEST_WAVES)
     # The last, partial wave stays as it is.
     timed_rounds = _choose_rounds(rounds, min(rounds, waves * resident + rounds % resident), resident)
-    blocks = (timed_rounds[:, None] * gpu.sm_count + sms).ravel()
+    turns = (timed_rounds - (rounds - 1))[:, None] * ROUND_ROTATION
+    blocks = (timed_rounds[:, None] * gpu.sm_count + (sms + turns) % gpu.sm_count).ravel()
     blocks = blocks[blocks < total_blocks]
     stands_for = int(((total_blocks - 1 - sms) // gpu.sm_count + 1).sum())
 
@@ -55,22 +59,28 @@ def sample_launch(trace: Trace, gpu: Gpu, census: Census, budget_steps: int) -> 
         first, last = max(waves // 3, 1), waves - 1
         checkpoints = tuple(round(wave * wave_steps) for wave in (first, (first + last) / 2, last))
 
+    portion = Portion(len(sms), stands_for / total_blocks)
     wave_blocks = resident * gpu.sm_count
-    start = int(timed_rounds[0]) * gpu.sm_count
-    probed = [
-        np.arange(first, min(first + wave_blocks, total_blocks)) for first in (start, start + wave_blocks)
-    ]
-    probed = probed if len(probed[1]) == wave_blocks else probed[:1]
-    reuse = probe_reuse(trace, census, probed, [np.isin(wave % gpu.sm_count, sms) for wave in probed])
+    reuse = probe_reuse(trace, census, int(timed_rounds[0]) * gpu.sm_count, wave_blocks)
+    fetched = reuse.fetched_ticks(gpu.l2.size_bytes / gpu.l2.partitions)
+    shared = reuse.shared_fraction(fetched)
+    # Shortened blocks would find in L1 what real ones have long lost.
+    private_lines = IN_L1_AND_L2 if thinning else IN_L2 if shared > _NOTABLY_SHARED else NOWHERE
+    contention = _contention(reuse.sharers(), portion.bandwidth)
     return Plan(
-        Portion(len(sms), stands_for / total_blocks, reuse.capacity),
+        replace(portion, capacity=min(portion.bandwidth / max(1 - shared, 0.01), 1.0)),
         blocks,
         stands_for,
         round(len(blocks) * block_steps),
         checkpoints,
-        reuse.sharing(total_blocks / wave_blocks, gpu.l2.size_bytes / gpu.l2.partitions),
+        Sharing(private_lines, fetched if private_lines else 0, contention),
         thinning,
     )
+
+
+def _contention(sharers: Array, share: float) -> Array:
+    """Of the blocks whose atomics meet on a line, only a share is timed, but at least one."""
+    return np.round(TICKS * sharers / np.maximum(sharers * share, 1))
 
 
 def _choose_sms(busy_sms: int, total_blocks: int, count: int) -> Array:

@@ -14,8 +14,8 @@ from cyclestack.sim.events import WARPS_EXITED
 from cyclestack.sim.issue import hazard, issue
 from cyclestack.sim.ledger import account_idle, emit, show
 from cyclestack.sim.mail import send
-from cyclestack.sim.records import BLOCK_DONE, MAX_WARPS, NEVER, NONE
-from cyclestack.sim.warp import GONE, READY, advance
+from cyclestack.sim.records import BLOCK_DONE, NEVER, NONE, ROOM
+from cyclestack.sim.warp import GONE, READY, RETIRING, advance
 from cyclestack.traces.jit import Array, Record, compiled
 
 WARP_POLICIES = get_args(WarpPolicy)
@@ -24,13 +24,23 @@ _ROUND_ROBIN = WARP_POLICIES.index("round-robin")
 
 
 @compiled
-def _priority(policy: int, scheduler: Record, slot: int, age_rank: int) -> int:
-    """Of the warps that can issue, the one with the highest priority does. The oldest has rank 0."""
+def _priority(policy: int, scheduler: Record, warp: Record, now: int) -> int:
+    """Of the warps that can issue, the one with the highest priority does; of equals, the oldest."""
+    rested = min(now - warp.last_issue, 0xFFFFF)
     if policy == _ROUND_ROBIN:
-        return int((scheduler.last_warp - slot) % MAX_WARPS)
-    if slot == scheduler.last_warp:
-        return MAX_WARPS
-    return age_rank if policy == _GREEDY_YOUNGEST else MAX_WARPS - 1 - age_rank
+        return int(rested)
+    running = (
+        warp.running and not warp.signature & QUEUE_FULL and not (policy == 4 and warp.signature & PIPE_BUSY)
+    )
+    if warp.slot == scheduler.last_warp and (
+        policy < 2 or running or (policy == 5 and not warp.signature & QUEUE_FULL)
+    ):
+        return NEVER
+    if policy == 6 and running:
+        return int(NEVER // 2 + 0xFFFFF - rested)
+    if policy >= 3:
+        return int((NEVER // 2 if running else 0) + ((now - warp.born) << 20 | rested))
+    return int(warp.born << 8 | warp.rank) if policy == _GREEDY_YOUNGEST else 0
 
 
 @compiled
@@ -44,7 +54,7 @@ def step_scheduler(machine: Record, sm: Record, pool: Array, scheduler: Record, 
             warp = sm.warps[slot]
             if warp.phase < READY:
                 advance(machine, sm, pool, warp, now)
-            if warp.phase == GONE:
+            if warp.phase == RETIRING:
                 _retire(machine, sm, scheduler, rank, now)
                 continue
             if warp.phase == READY:
@@ -52,7 +62,7 @@ def step_scheduler(machine: Record, sm: Record, pool: Array, scheduler: Record, 
                 show(machine, scheduler, warp, warp.instruction, reason, now)
                 if reason == NOT_SELECTED:
                     eligible += 1
-                    priority = _priority(machine.hardware.warp_policy, scheduler, slot, rank)
+                    priority = _priority(machine.hardware.warp_policy, scheduler, warp, now)
                     if priority > best:
                         chosen, best = slot, priority
                 else:
@@ -78,5 +88,12 @@ def _retire(machine: Record, sm: Record, scheduler: Record, rank: int, now: int)
         scheduler.warps[later] = scheduler.warps[later + 1]
     block = sm.blocks[warp.block]
     block.live_warps -= 1
+    warp.phase = GONE
+    sm.spare_warps += 1
     if not block.live_warps:
-        send(sm, BLOCK_DONE, warp.block, block.stream, 0, 0)
+        sm.spare_blocks += 1
+        send(sm, BLOCK_DONE, block.stream, 0, 0, 0)
+    if sm.spare_blocks and sm.spare_warps >= machine.hardware.warps_per_block:
+        sm.spare_blocks -= 1
+        sm.spare_warps -= machine.hardware.warps_per_block
+        send(sm, ROOM, 0, 0, 0, 0)

@@ -1,10 +1,13 @@
 """How much data the blocks of a launch share, which a few simulated SMs cannot see for themselves.
 
-The beginning of every block of two real waves is run, and the sectors that each instruction is the first
-to touch are counted: once over all blocks, and once over those of the simulated SMs alone.
+The beginning of every block of up to two real waves is run. Each sector that a block touches for the first
+time is counted by how many blocks earlier it was last touched. From those distances and the size of L2
+follows, for each instruction, the share of such sectors that other blocks have already fetched. The timed
+blocks then get lines of their own, and that share of their misses is served without DRAM.
 """
 
 from dataclasses import dataclass
+from math import exp
 
 import numpy as np
 
@@ -12,102 +15,123 @@ from cyclestack.isa.opcode_classes import Role
 from cyclestack.sim.cache import scramble
 from cyclestack.sim.census import Census
 from cyclestack.sim.machine import lazy_zeros
-from cyclestack.sim.plan import Sharing
 from cyclestack.sim.records import TICKS
-from cyclestack.traces.coalescing import FOOTPRINT, SECTOR_BYTES, coalesce, count_bits, describe_accesses
+from cyclestack.traces.coalescing import (
+    FOOTPRINT,
+    SECTOR_BYTES,
+    SECTORS_PER_LINE,
+    coalesce,
+    describe_accesses,
+)
 from cyclestack.traces.counts import CHUNK_STEPS, COUNT_NAMES
 from cyclestack.traces.jit import Array, Record, compiled, entry_point
 from cyclestack.traces.trace import Trace
 
 _PROBE_STEPS = 5_000_000
 _MOST_STEPS_PER_WARP = 2048
-_TABLE_SLOTS = 1 << 21  # lines remembered; a collision makes one look new
-_ALL, _TIMED, _TOUCHED = range(3)
+_TABLE_SLOTS = 1 << 22  # sectors remembered; a collision makes one look new
+_BLOCK_BITS = 17
+# Column d counts sectors last touched at most 2**d blocks earlier.
+_DISTANCES = _BLOCK_BITS + 1
+_COLD, _TOUCHED = _DISTANCES, _DISTANCES + 1
+_WAVES_IN_STEP = 10  # blocks start together, and have drifted apart after about so many waves
 
 
 @dataclass(frozen=True)
 class Reuse:
-    """Sectors per block that each instruction is the first to touch: [wave, all or timed, instruction]."""
+    """Sectors per block, as [wave, instruction, column], scaled from the beginning to the whole block."""
 
-    new_sectors: Array
-    wave_bytes: float  # distinct, in one wave of whole blocks
-    capacity: float  # the timed blocks' part of that
+    sectors: Array
+    waves: float
 
-    def sharing(self, waves: float, l2_bytes: float) -> Sharing:
-        first, later = self.new_sectors[0], self.new_sectors[-1 if self.wave_bytes < l2_bytes else 0]
-        whole, timed = first + max(waves - 1, 0) * later
-        fetched = 1 - np.divide(whole, timed, out=np.ones_like(whole), where=timed > 0)
-        contention = np.divide(first[_TIMED], first[_ALL], out=np.ones_like(whole), where=first[_ALL] > 0)
-        return Sharing(np.round(fetched.clip(0, 1) * TICKS), np.round(contention.clip(1, None) * TICKS))
+    def fetched_ticks(self, l2_bytes: float) -> Array:
+        """For each instruction, the share of a block's first touches that L2 already holds, in 1 / TICKS."""
+        first_wave, later = self.sectors[0, :, :_TOUCHED], self.sectors[-1, :, :_TOUCHED]
+        # New sectors if L2 remembered 1, 2, 4, ... blocks. It remembers as many as their data fits.
+        beyond = later[:, ::-1].cumsum(axis=1)[:, ::-1][:, 1:]
+        fitting = beyond.sum(axis=0) * 2.0 ** np.arange(_DISTANCES) * SECTOR_BYTES <= l2_bytes
+        drifted = beyond[:, max(int(np.cumprod(fitting).sum()) - 1, 0)]
+        # Blocks that run in step share within their wave however much they read.
+        in_step = np.minimum(first_wave[:, _COLD], drifted)
+        weight = exp(-self.waves / _WAVES_IN_STEP)
+        later_waves = max(self.waves - 1, 0)
+        new = first_wave[:, _COLD] + later_waves * (weight * in_step + (1 - weight) * drifted)
+        touched = first_wave.sum(axis=1) + later_waves * later.sum(axis=1)
+        return np.round(TICKS * (1 - np.divide(new, touched, out=np.ones_like(new), where=touched > 0)))
+
+    def sharers(self) -> Array:
+        """For each instruction, how many blocks of a wave touch each of its sectors."""
+        touched, cold = self.sectors[0, :, :_TOUCHED].sum(axis=1), self.sectors[0, :, _COLD]
+        return np.asarray(np.divide(touched, cold, out=np.ones_like(cold), where=cold > 0))
+
+    def shared_fraction(self, fetched_ticks: Array) -> float:
+        touched = self.sectors[-1, :, :_TOUCHED].sum(axis=1)
+        return float(touched @ fetched_ticks / TICKS / max(touched.sum(), 1e-9))
 
 
-def probe_reuse(trace: Trace, census: Census, waves: list[Array], timed: list[Array]) -> Reuse:
-    """`waves` holds the blocks of one or two consecutive waves, and `timed` says which of them are timed."""
+def probe_reuse(trace: Trace, census: Census, first_block: int, wave_blocks: int) -> Reuse:
+    total_blocks, warps = trace.shape.blocks, trace.shape.warps_per_block
+    starts = range(first_block, min(first_block + 2 * wave_blocks, total_blocks), wave_blocks)
+    waves = [np.arange(start, min(start + wave_blocks, total_blocks)) for start in starts]
     reader, accesses, footprint = trace.open(), describe_accesses(trace.kernel), np.zeros(1, FOOTPRINT)
-    tables = lazy_zeros(2 * _TABLE_SLOTS, np.dtype(np.int64)).reshape(2, -1)
-    warps = trace.shape.warps_per_block
+    table = lazy_zeros(_TABLE_SLOTS, np.dtype(np.int64))
     steps_per_warp = min(max(_PROBE_STEPS // (warps * sum(map(len, waves))), 1), _MOST_STEPS_PER_WARP)
     batch = max(int(CHUNK_STEPS / min(steps_per_warp * warps, max(census.steps_per_block, 1))), 1)
-    sectors = np.zeros((len(waves), 3, len(accesses)))
-    for wave, (blocks, is_timed) in enumerate(zip(waves, timed, strict=True)):
+    sectors = np.zeros((len(waves), len(accesses), _TOUCHED + 1))
+    for blocks, counts in zip(waves, sectors, strict=True):
         for first in range(0, len(blocks), batch):
             asked = blocks[first : first + batch]
             chunk = reader.read(asked, steps_per_warp)
-            marks = is_timed[first + np.searchsorted(asked, chunk.segments["block"])]
             _tally(
-                chunk.segments,
-                marks,
-                chunk.steps,
-                chunk.addresses,
-                accesses,
-                footprint,
-                tables,
-                sectors[wave],
+                chunk.segments, first_block, chunk.steps, chunk.addresses, accesses, footprint, table, counts
             )
             reader.drop(asked[~chunk.finished])
-        sectors[wave] /= np.array([len(blocks), max(is_timed.sum(), 1), len(blocks)])[:, None]
-    # The rest of a block is taken to bring new data at the rate of its beginning.
-    whole_blocks, probed = census.per_block[:, COUNT_NAMES.index("global_sectors")], sectors[0, _TOUCHED]
-    growth = np.divide(whole_blocks, probed, out=np.zeros_like(probed), where=probed > 0)
-    all_sectors, timed_sectors = sectors[0, :_TOUCHED] @ growth + whole_blocks[probed == 0].sum()
-    capacity = timed[0].mean() * (max(timed_sectors / all_sectors, 1) if all_sectors else 1)
-    return Reuse(sectors[:, :_TOUCHED], all_sectors * len(waves[0]) * SECTOR_BYTES, min(capacity, 1.0))
+    # The rest of a block is taken to go on as it began.
+    whole, probed = census.per_block[:, COUNT_NAMES.index("global_sectors")], sectors[:, :, _TOUCHED]
+    growth = np.divide(whole, probed, out=np.zeros_like(probed), where=probed > 0)
+    return Reuse(sectors * growth[:, :, None], total_blocks / wave_blocks)
 
 
 @entry_point
 def _tally(
     segments: Array,
-    timed: Array,
+    first_block: int,
     steps: Array,
     addresses: Array,
     accesses: Array,
     footprints: Array,
-    tables: Array,
-    sectors: Array,
+    table: Array,
+    counts: Array,
 ) -> None:
     footprint = footprints[0]
-    for number in range(len(segments)):
-        segment = segments[number]
+    for segment in segments:
         for step in steps[segment.first_step : segment.first_step + segment.steps]:
             access = accesses[step.instruction]
             if step.address_row >= 0 and access.may_be_global:
                 coalesce(footprint, access, step, addresses)
                 if footprint.global_lanes:
-                    sectors[_TOUCHED, step.instruction] += footprint.global_sectors
-                    sectors[_ALL, step.instruction] += _count_new(tables[_ALL], footprint, access)
-                    if timed[number]:
-                        sectors[_TIMED, step.instruction] += _count_new(tables[_TIMED], footprint, access)
+                    counts[step.instruction, _TOUCHED] += footprint.global_sectors
+                    _tally_lines(
+                        table, footprint, access, segment.block - first_block, counts[step.instruction]
+                    )
 
 
 @compiled
-def _count_new(table: Array, footprint: Record, access: Record) -> int:
-    new = 0
+def _tally_lines(table: Array, footprint: Record, access: Record, block: int, counts: Array) -> None:
     for i in range(footprint.line_count):
         line = footprint.lines[i]
         # Atomics wait for each other by the line.
-        touched = 0xF if access.role == Role.ATOMIC or access.role == Role.REDUCTION else line.sectors
-        slot = (line.number + scramble(line.number // _TABLE_SLOTS)) % _TABLE_SLOTS
-        known = table[slot] & 0xF if table[slot] >> 4 == line.number else 0
-        new += count_bits(touched & ~known)
-        table[slot] = line.number << 4 | known | touched
-    return new
+        touched = 1 if Role.ATOMIC <= access.role <= Role.REDUCTION else line.sectors
+        for part in range(SECTORS_PER_LINE):
+            if touched >> part & 1:
+                sector = (line.number * SECTORS_PER_LINE + part) & (1 << 45) - 1
+                slot = (sector + scramble(sector // _TABLE_SLOTS)) % _TABLE_SLOTS
+                distance = block - (table[slot] & (1 << _BLOCK_BITS) - 1)
+                if table[slot] >> _BLOCK_BITS != sector:
+                    counts[_COLD] += 1
+                elif distance:
+                    column = 0
+                    while 1 << column < distance:
+                        column += 1
+                    counts[column] += 1
+                table[slot] = sector << _BLOCK_BITS | block

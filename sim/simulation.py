@@ -13,10 +13,10 @@ from cyclestack.sim.counters.readout import Readout
 from cyclestack.sim.decode import decode
 from cyclestack.sim.dispatcher import NEEDS_BLOCKS, dispatch
 from cyclestack.sim.events import OCCURRENCE, CounterLayout
+from cyclestack.sim.l2 import serve_memory
 from cyclestack.sim.ledger import take_events
 from cyclestack.sim.machine import Machine, lazy_zeros
 from cyclestack.sim.mail import collect_mail
-from cyclestack.sim.memory import serve_memory
 from cyclestack.sim.occupancy import occupancy
 from cyclestack.sim.plan import Plan
 from cyclestack.sim.recording import Recording
@@ -66,6 +66,7 @@ class Simulation:
         )
         fit = occupancy(trace.shape, gpu, trace.kernel.origin)
         self.machine = Machine(gpu, plan.portion, fit, trace.shape.warps_per_block, code)
+        self.machine.state.hardware.private_lines = plan.sharing.private_lines
         self._quantum_cycles = min(quantum_cycles or NEVER, self.machine.quantum_cycles)
         self._supply = Supply(self.machine, trace, plan.open(trace), plan.blocks)
         self._batch = lazy_zeros(LOG_ROWS, OCCURRENCE)

@@ -1,14 +1,17 @@
 """One SM, advanced by a quantum. Its schedulers step together, and idle cycles are skipped."""
 
 from cyclestack.models.gpu import MAX_BLOCKS_PER_SM
+from cyclestack.sim.cache import scramble
 from cyclestack.sim.causes import NO_INSTRUCTION
 from cyclestack.sim.events import WARPS_LAUNCHED
 from cyclestack.sim.ledger import account_idle, emit
 from cyclestack.sim.lsu import step_lsu
 from cyclestack.sim.records import NAMED_BARRIERS, NEVER, NONE
 from cyclestack.sim.scheduler import step_scheduler
-from cyclestack.sim.warp import FETCHING
+from cyclestack.sim.warp import FETCHING, GONE
 from cyclestack.traces.jit import Array, Record, compiled, entry_point
+
+_SALT_SHIFT = 22  # above the lines of 512 MiB, so that a block's own lines keep their distances
 
 
 @entry_point
@@ -47,17 +50,31 @@ def _start_block(machine: Record, sm: Record, now: int) -> None:
     arrival = sm.arrivals[sm.arrivals_head % MAX_BLOCKS_PER_SM]
     sm.arrivals_head += 1
     warps = machine.hardware.warps_per_block
-    block = sm.blocks[arrival.block]
+    block_slot = 0
+    while sm.blocks[block_slot].live_warps:
+        block_slot += 1
+    block = sm.blocks[block_slot]
     block.stream = arrival.stream
     block.live_warps = block.running_warps = warps
     block.waiting_warps = 0
     for barrier_id in range(NAMED_BARRIERS):
         block.arrived[barrier_id] = 0
+    salt = (scramble(machine.feed.streams[arrival.stream].block + 1) & 0xFFFFFF) << _SALT_SHIFT
     for rank in range(warps):
-        warp = sm.warps[arrival.block * warps + rank]
-        warp.slot, warp.block, warp.rank = arrival.block * warps + rank, arrival.block, rank
+        block.warps[rank] = slot = _free_warp_slot(machine, sm)
+        warp = sm.warps[slot]
+        warp.slot, warp.block, warp.rank, warp.salt = slot, block_slot, rank, salt
         _start_warp(machine, sm, warp, now)
     emit(machine, WARPS_LAUNCHED, sm.index, 0, now, warps)
+
+
+@compiled
+def _free_warp_slot(machine: Record, sm: Record) -> int:
+    slot = int(sm.next_slot)
+    while sm.warps[slot].phase != GONE:
+        slot = (slot + 1) % machine.hardware.warp_slots
+    sm.next_slot = (slot + 1) % machine.hardware.warp_slots
+    return slot
 
 
 @compiled
@@ -71,8 +88,8 @@ def _start_warp(machine: Record, sm: Record, warp: Record, now: int) -> None:
     warp.instance = scheduler.instance
     warp.phase = FETCHING
     warp.previous.instruction = warp.previous.op = warp.last_op.op = warp.barrier_id = warp.fetch_line = NONE
-    warp.previous.signature = warp.debt_count = warp.shown_instruction = 0
-    warp.stall_end = warp.hold_end = warp.since = warp.share_since = now
+    warp.running = warp.previous.signature = warp.debt_count = warp.shown_instruction = 0
+    warp.born = warp.last_issue = warp.stall_end = warp.hold_end = warp.since = warp.share_since = now
     warp.fetch_end = now + machine.hardware.refetch_cycles
     warp.reason = NO_INSTRUCTION
     warp.idle_mark, warp.share_mark = scheduler.idle_cycles, scheduler.share

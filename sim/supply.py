@@ -3,19 +3,17 @@
 import numpy as np
 
 from cyclestack.sim.feed import PAGE_WORDS, load_chunk, open_streams
-from cyclestack.sim.machine import Machine, lazy_zeros
+from cyclestack.sim.machine import Machine
 from cyclestack.sim.records import MAX_WAITING_BLOCKS
 from cyclestack.traces.coalescing import FOOTPRINT, MAX_LINES, describe_accesses
 from cyclestack.traces.counts import CHUNK_STEPS, COUNTS, SLICE_STEPS
 from cyclestack.traces.jit import Array
 from cyclestack.traces.trace import Trace, TraceReader
 
-_WORD = np.dtype(np.int64)
-
 
 class Supply:
     def __init__(self, machine: Machine, trace: Trace, reader: TraceReader, blocks: Array | range) -> None:
-        self.pool = lazy_zeros(1 << 24, _WORD)
+        self.pool = np.zeros(1 << 24, np.int64)
         self.counts = np.zeros(len(trace.kernel.instructions), COUNTS)
         self._machine, self._reader, self._blocks = machine, reader, blocks
         self._warps_per_block = trace.shape.warps_per_block
@@ -67,6 +65,6 @@ class Supply:
     def _reserve(self, words: int) -> None:
         used = int(self._machine.state.feed.fresh_page) * PAGE_WORDS
         if used + words > len(self.pool):
-            larger = lazy_zeros(2 * (used + words), _WORD)
+            larger = np.zeros(2 * (used + words), np.int64)
             larger[:used] = self.pool[:used]
             self.pool = larger

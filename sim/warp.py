@@ -1,8 +1,8 @@
 """A warp between two issues: what it waits for, and who is charged for that."""
 
-from cyclestack.isa.program import SCOREBOARDS
 from cyclestack.sim.barrier import release_if_all_wait
 from cyclestack.sim.causes import (
+    BARRIER,
     BRANCH_RESOLVING,
     CONST_MISS,
     DRAIN,
@@ -19,12 +19,14 @@ from cyclestack.sim.feed import SWITCHED, instruction_of, slice_of, take_word
 from cyclestack.sim.fetch import INSTRUCTIONS_PER_LINE, fetch_constant, fetch_instruction
 from cyclestack.sim.ledger import charge_wait, defer_wait, show
 from cyclestack.sim.mail import send
-from cyclestack.sim.records import NEVER, NONE, REFILL
+from cyclestack.sim.records import BARRIER_SCOREBOARD, NEVER, NONE, REFILL
 from cyclestack.sim.scoreboard import released_at
+from cyclestack.traces.coalescing import count_bits
 from cyclestack.traces.jit import Array, Record, compiled
 
 # A warp's phases, in order. Those before READY end at the cycle in `sm.wake`, or earlier if woken.
-FETCHING, WAITING, PROBING, EXITING, READY, GONE = range(6)
+FETCHING, WAITING, PROBING, EXITING, READY, RETIRING = range(1, 7)
+GONE = 0
 
 
 @compiled
@@ -54,11 +56,12 @@ def advance(machine: Record, sm: Record, pool: Array, warp: Record, now: int) ->
         reason, until = _await_operands(machine, sm, warp, now)
     if until > now:
         show(machine, scheduler, warp, shown, reason, now)
+        warp.running &= reason == WAIT
     elif warp.phase == EXITING:
         drained_last = warp.drain_end > max(warp.switch_end, warp.stall_end)
         charge_wait(machine, sm, warp, warp.last_op if drained_last else warp.previous, STALLED, now)
         show(machine, scheduler, warp, NONE, reason, now)
-        warp.phase = GONE
+        warp.phase = RETIRING
     sm.wake[warp.slot] = until
 
 
@@ -67,7 +70,11 @@ def _fetch_step(machine: Record, sm: Record, pool: Array, warp: Record, now: int
     block = sm.blocks[warp.block]
     stream = machine.feed.streams[block.stream]
     if stream.head[warp.rank] == stream.tail[warp.rank]:
-        if stream.ended[warp.rank] or stream.finished:
+        # A block that sampling cut short may end between a deferred barrier and its release.
+        at_barrier = released_at(warp.scoreboards[BARRIER_SCOREBOARD], 0) == NEVER
+        if at_barrier:
+            warp.hold_reason, warp.hold_end = BARRIER, NEVER
+        elif stream.ended[warp.rank] or stream.finished:
             warp.phase = EXITING
             warp.previous.instruction = max(warp.previous.instruction, 0)
             warp.switch_end = warp.stall_end + machine.hardware.exit_cycles
@@ -137,18 +144,17 @@ def _await_operands(machine: Record, sm: Record, warp: Record, now: int) -> tupl
 def _await_scoreboards(warp: Record, static: Record, now: int) -> tuple[int, int, int]:
     """Give the foremost reason to wait, when that ends, and the scoreboard that is released last."""
     reason, until, last, last_release = NEVER, now, NONE, warp.share_since
-    if static.wait_mask or static.counted_barrier != NONE:
-        for number in range(SCOREBOARDS + 1):
-            emptied = static.wait_mask >> number & 1
-            if emptied or number == static.counted_barrier:
-                scoreboard = warp.scoreboards[number]
-                release = released_at(scoreboard, 0 if emptied else static.count)
-                if release > last_release:
-                    last, last_release = number, release
-                if release > now and (
-                    scoreboard.reason < reason or (scoreboard.reason == reason and release > until)
-                ):
-                    reason, until = scoreboard.reason, release
+    awaited = static.wait_mask | (0 if static.counted_barrier == NONE else 1 << static.counted_barrier)
+    while awaited:
+        number = count_bits((awaited & -awaited) - 1)
+        awaited &= awaited - 1
+        scoreboard = warp.scoreboards[number]
+        release = released_at(scoreboard, 0 if static.wait_mask >> number & 1 else static.count)
+        if release > last_release:
+            last, last_release = number, release
+        foremost = scoreboard.reason < reason or (scoreboard.reason == reason and release > until)
+        if release > now and foremost:
+            reason, until = scoreboard.reason, release
     return reason, until, last if last_release >= now else NONE
 
 

@@ -1,0 +1,51 @@
+"""DRAM channels, each a server with a time of release."""
+
+from cyclestack.sim.cache import scramble, spread
+from cyclestack.sim.events import DRAM_READS, DRAM_WRITES
+from cyclestack.sim.ledger import emit
+from cyclestack.sim.records import TICKS
+from cyclestack.traces.coalescing import count_bits
+from cyclestack.traces.jit import Record, compiled
+
+_LINES_PER_STRIPE = 4  # consecutive lines in one channel
+_LOAD_WINDOW_TICKS = 1024 * TICKS
+_FULL_LOAD = 1 << 20
+
+
+@compiled
+def read_dram(machine: Record, request: Record, line: int, sectors: int) -> int:
+    """Give the tick at which the sectors are in L2."""
+    hardware = machine.hardware
+    channel = spread(line // _LINES_PER_STRIPE, hardware.channels)
+    start = _transfer(machine, request, channel, sectors, 0)
+    # In a busy channel some reads wait long for their bank, a refresh or a batch of writes, and most do not.
+    luck = scramble(line // _LINES_PER_STRIPE + 3) % TICKS
+    load = machine.memory.channel_load[channel]
+    bank_wait = 3 * hardware.loaded_latency_ticks * (luck * luck // TICKS) // TICKS * load // _FULL_LOAD
+    return int(start + bank_wait + hardware.dram_latency * TICKS)
+
+
+@compiled
+def write_dram(machine: Record, request: Record, line: int, sectors: int) -> int:
+    """Give the tick from which the write queue has room for the sectors."""
+    channel = spread(line // _LINES_PER_STRIPE, machine.hardware.channels)
+    return int(_transfer(machine, request, channel, sectors, 1) - machine.hardware.write_queue_ticks)
+
+
+@compiled
+def _transfer(machine: Record, request: Record, channel: int, sectors: int, writing: int) -> int:
+    """Move sectors over a channel, and give the tick at which that starts."""
+    hardware, memory = machine.hardware, machine.memory
+    start = int(max(memory.channel_free_ticks[channel], request.cycle * TICKS))
+    count = count_bits(sectors)
+    sector_ticks = hardware.dram_write_ticks if writing else hardware.dram_read_ticks
+    busy = max(count, hardware.burst_sectors) * sector_ticks
+    if writing and not memory.channel_writing[channel]:
+        busy += hardware.turnaround_ticks
+    memory.channel_writing[channel] = writing
+    idle = start - memory.channel_free_ticks[channel]
+    load = memory.channel_load[channel] * _LOAD_WINDOW_TICKS + busy * _FULL_LOAD
+    memory.channel_load[channel] = load // (_LOAD_WINDOW_TICKS + idle + busy)
+    memory.channel_free_ticks[channel] = start + busy
+    emit(machine, DRAM_WRITES if writing else DRAM_READS, channel, request.instruction, start // TICKS, count)
+    return start
