@@ -27,17 +27,20 @@ def write_trace(seed: Path, path: Path, repeats: int) -> None:
             file.writelines("#BEGIN_TB" + block.replace(",0\n", f",{z}\n", 1) for block in blocks)
 
 
-def measure(path: Path) -> str:
-    start = time.process_time()
+def read(path: Path) -> int:
     trace = open_recording(path).launches[0].load()
     chunks = read_to_end(trace.open(), np.arange(trace.shape.blocks), trace.shape.warps_per_block)
-    lines = sum(len(chunk.steps) for chunk in chunks)
+    return sum(len(chunk.steps) for chunk in chunks)
+
+
+def measure(seed: Path, path: Path) -> str:
+    read(seed)  # loads the compiled code
+    start = time.process_time()
+    lines = read(path)
     rate = lines / (time.process_time() - start)
     peak_mib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> (20 if sys.platform == "darwin" else 10)
     size_mib = path.stat().st_size >> 20
-    return (
-        f"{lines:>11,} lines {size_mib:>4} MiB {rate:>10,.0f} lines per CPU second {peak_mib:>4} MiB at peak"
-    )
+    return f"{lines:,} lines, {size_mib} MiB: {rate:,.0f} lines per CPU second, {peak_mib} MiB at peak"
 
 
 def export_seed(folder: Path) -> None:
@@ -48,7 +51,7 @@ def export_seed(folder: Path) -> None:
         "args": [matrix, matrix, matrix.copy(), SIZE],
     }
     cyclestack.trace("example:sgemm", folder, format="accelsim", launch=launch)
-    measure(folder / "kernel-1.traceg")  # compiles the scanner
+    read(folder / "kernel-1.traceg")  # compiles the scanner
 
 
 if __name__ == "__main__":
@@ -61,4 +64,4 @@ if __name__ == "__main__":
         pool.apply(export_seed, [folder])
         for repeats in (8, 64):
             write_trace(folder / "kernel-1.traceg", folder / "large.traceg", repeats)
-            print(pool.apply(measure, [folder / "large.traceg"]))
+            print(pool.apply(measure, [folder / "kernel-1.traceg", folder / "large.traceg"]))

@@ -33,12 +33,12 @@ LINK = record(
     ("enabled", np.uint32),
     ("marks", np.int8),
     ("address_rows", np.int8),
-    ("word", np.int64),  # where its rows start: each is a stride and lane 0's address, or _LISTED and all 32
+    ("word", np.int64),  # where its rows start: each is a base, and where its 32 offsets are
     ("next", np.int64),  # 0 after the warp's last step; link 0 is never used
 )
 ENDS = record(("first", np.int64), ("last", np.int64))
 
-_LISTED = 1 << 62
+_PATTERN_SLOTS = 1 << 14
 _ZEROS = memoryview(bytes(1 << 22))
 
 
@@ -77,7 +77,10 @@ class Spool:
             raise InputError(f"{place}: the launch has over {MAX_WARPS:,} warps; trace a smaller grid")
         self.shape, self._place = shape, place
         self.links, self.words, self.ends = map(_DiskArray, (LINK, np.dtype(np.int64), ENDS))
-        self.link_count, self._word_count, self._steps_touched = 1, 0, 0
+        self.link_count, self._word_count, self._steps_touched = 1, WARP_LANES, 0
+        self._patterns = np.zeros(
+            _PATTERN_SLOTS, np.int64
+        )  # the latest of each; at first, the zeros at word 0
 
     def append(self, issues: Array, addresses: Array) -> None:
         """Add ISSUE records, each warp's in program order."""
@@ -85,13 +88,13 @@ class Spool:
         try:
             self.ends.reserve(int(warps.max(initial=0)) + 1)
             self.links.reserve(self.link_count + len(issues))
-            self.words.reserve(self._word_count + (WARP_LANES + 1) * len(addresses) + 1)
+            self.words.reserve(self._word_count + (WARP_LANES + 2) * len(addresses))
         except OSError as error:
             cause = f"no room to unpack it in {tempfile.gettempdir()}: {error.strerror}"
             raise InputError(f"{self._place}: {cause}; set TMPDIR to a larger disk") from None
         links = self.links.items
         self._word_count = _store(
-            issues, addresses, links[self.link_count :], self.words.items, self._word_count
+            issues, addresses, links[self.link_count :], self.words.items, self._patterns, self._word_count
         )
         _link(warps, self.link_count, links, self.ends.items)
         self.link_count += len(issues)
@@ -165,43 +168,36 @@ class _Reader:
 
 
 @entry_point
-def _store(issues: Array, addresses: Array, links: Array, words: Array, word: int) -> int:
+def _store(issues: Array, addresses: Array, links: Array, words: Array, patterns: Array, word: int) -> int:
+    """An instruction's lanes mostly repeat one pattern of offsets, so a row is a base and a pattern."""
     row = 0
     for index in range(len(issues)):
         issue, link = issues[index], links[index]
         link.instruction, link.active, link.enabled = issue.instruction, issue.active, issue.enabled
         link.marks, link.address_rows, link.word = issue.marks, issue.address_rows, word
-        for _ in range(issue.address_rows):
-            word = _pack(addresses[row], int(issue.enabled), words, word)
+        word += 2 * int(issue.address_rows)
+        for each in range(issue.address_rows):
+            slot = (2 * int(issue.instruction) + each) % len(patterns)
+            fits, base = _fit(addresses[row], int(issue.enabled), words, patterns[slot])
+            if not fits:
+                for lane in range(WARP_LANES):
+                    words[word + lane] = addresses[row, lane]
+                base, patterns[slot], word = 0, word, word + WARP_LANES
+            words[link.word + 2 * each], words[link.word + 2 * each + 1] = base, patterns[slot]
             row += 1
     return word
 
 
 @compiled
-def _pack(lanes: Array, enabled: int, words: Array, word: int) -> int:
-    first, stride, seen = 0, 0, 0
+def _fit(lanes: Array, enabled: int, words: Array, pattern: int) -> tuple[bool, int]:
+    """Tell whether one base added to the pattern gives every enabled lane, and which."""
+    base, found = 0, False
     for lane in range(WARP_LANES):
         if enabled >> lane & 1:
-            if seen == 0:
-                first = lane
-            elif seen == 1:
-                stride = (lanes[lane] - lanes[first]) // (lane - first)
-            seen += 1
-            if lanes[lane] != lanes[first] + stride * (lane - first):
-                words[word] = _LISTED
-                for each in range(WARP_LANES):
-                    words[word + 1 + each] = lanes[each]
-                return word + 1 + WARP_LANES
-    words[word], words[word + 1] = stride, lanes[first] - stride * first
-    return word + 2
-
-
-@compiled
-def _unpack(words: Array, word: int, lanes: Array) -> int:
-    stride = words[word]
-    for lane in range(WARP_LANES):
-        lanes[lane] = words[word + 1 + lane] if stride == _LISTED else words[word + 1] + stride * lane
-    return word + (1 + WARP_LANES if stride == _LISTED else 2)
+            if found and lanes[lane] - words[pattern + lane] != base:
+                return False, 0
+            base, found = lanes[lane] - words[pattern + lane], True
+    return True, base
 
 
 @entry_point
@@ -246,7 +242,8 @@ def _gather(
 def _restore(link: Record, words: Array, step: Record, addresses: Array, row: int) -> int:
     step.instruction, step.active, step.enabled = link.instruction, link.active, link.enabled
     step.marks, step.address_row = link.marks, row if link.address_rows else -1
-    word = link.word
     for each in range(link.address_rows):
-        word = _unpack(words, word, addresses[row + each])
+        base, pattern = words[link.word + 2 * each], words[link.word + 2 * each + 1]
+        for lane in range(WARP_LANES):
+            addresses[row + each, lane] = base + words[pattern + lane]
     return row + int(link.address_rows)

@@ -136,10 +136,11 @@ def _launches(launch: LaunchChoice, path: Path, kernels: Sequence[Kernel] = ()) 
         return read_launches(Path(launch), defaults)
     if isinstance(launch, Mapping):
         return (make_launch({**defaults, **launch}),)
-    if not (isinstance(launch, Sequence) and launch and all(isinstance(each, Mapping) for each in launch)):
+    listed: Sequence[Any] = launch if isinstance(launch, Sequence) else ()
+    if not (listed and all(isinstance(each, Mapping) for each in listed)):
         raise InputError("launch: not a file, a mapping or a list of mappings; give grid, block and args")
     return tuple(
-        make_launch({**defaults, **each}, f"launch {number}") for number, each in enumerate(launch, 1)
+        make_launch({**defaults, **each}, f"launch {number}") for number, each in enumerate(listed, 1)
     )
 
 

@@ -68,6 +68,16 @@ def test_batches_slices_and_the_order_of_blocks_change_nothing(read, monkeypatch
     assert warp_steps(read(ungrouped(COPY, 5, 64)), [4, 0, 3, 1, 2], steps_per_warp=2) == warp_steps(whole)
 
 
+def test_an_instruction_keeps_its_addresses_as_its_masks_and_patterns_change(read):
+    chance, lines, expected = random.Random(1), [], []
+    for _ in range(200):
+        mask, base = chance.choice([ALL, 0xFFFF, 0x10, 0xA0A0]), chance.randrange(1 << 40)
+        offsets = chance.choice([range(0, 128, 4), [0] * 32, chance.sample(range(4096), 32)])
+        expected.append([base + offset for lane, offset in enumerate(offsets) if mask >> lane & 1])
+        lines.append(f"0000 {mask:08x} 1 R4 LDG.E.U8 1 R2 1 0 {' '.join(map(hex, expected[-1]))}")
+    assert [step[4] for step in warp_steps(read(grouped([*lines, EXIT])))[0, 0][:-1]] == expected
+
+
 def test_passes_do_not_affect_each_other(read):
     trace, block = read(grouped(COPY)), np.array([0])
     first, second = trace.open(), trace.open()

@@ -80,7 +80,7 @@ class _Importer:
         self._spool.append(self._issues[:count], self._addresses[:rows])
 
     def _learn(self, batch: Batch, lines: Array) -> None:
-        fresh = []
+        fresh: list[Instruction] = []
         for line in lines:
             try:
                 if len(self._code) + len(fresh) == MAX_INSTRUCTIONS:

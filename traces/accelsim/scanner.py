@@ -9,7 +9,7 @@ from string import hexdigits
 
 import numpy as np
 
-from cyclestack.traces.jit import Array, Record, compiled, entry_point, record
+from cyclestack.traces.jit import Array, Record, compiled, entry_point, inlined, record
 from cyclestack.traces.spool import MAX_ADDRESS
 from cyclestack.traces.trace import WARP_LANES
 
@@ -76,7 +76,7 @@ def _fail(scanner: Record, fault: Fault) -> None:
         scanner.fault = fault.value
 
 
-@compiled
+@inlined
 def _peek(scanner: Record, text: Array) -> int:
     """Skip blanks, carriage returns among them, and give the next byte."""
     at = scanner.at
@@ -86,7 +86,7 @@ def _peek(scanner: Record, text: Array) -> int:
     return int(text[at])
 
 
-@compiled
+@inlined
 def _number(scanner: Record, text: Array, radix: int) -> int:
     """Read a field modulo 2**56, which holds any address and keeps the arithmetic from overflowing."""
     negative = _peek(scanner, text) == _MINUS
