@@ -95,6 +95,12 @@ class Archive:
                 raise ValueError(f"more than {MAX_MEMBER_BYTES:,} bytes")
             return file.read(use_threads=False)
 
+    def verify(self) -> None:
+        """Check every member now, not when it is first needed."""
+        for name in self._archive.namelist():
+            with self.checking(name):
+                self._read(name)
+
     def _read(self, name: str) -> bytes:
         try:
             member = self._archive.getinfo(name)

@@ -1,6 +1,8 @@
 """Cycle stacks ranked by SASS instruction, source line or PTX instruction."""
 
 from collections import Counter
+from collections.abc import Mapping
+from pathlib import PureWindowsPath
 from typing import Any, Literal, TypeAlias
 
 import pandas as pd
@@ -60,3 +62,17 @@ def records(table: pd.DataFrame) -> list[dict[str, Any]]:
     """Give rows of plain Python values, with None for what is missing."""
     plain = table.astype(object).where(table.notna(), None)
     return [dict(zip(table.columns, row, strict=True)) for row in plain.to_numpy().tolist()]
+
+
+def whole_stack(*kernels: KernelProfile) -> dict[str, float]:
+    stack: dict[str, float] = {}
+    for kernel in kernels:
+        parts = zip(kernel.stacks["component"].tolist(), kernel.stacks["cycles"].tolist(), strict=True)
+        for component, cycles in (*parts, *kernel.outside.items()):
+            stack[component] = stack.get(component, 0.0) + cycles
+    return stack
+
+
+def source_place(row: Mapping[str, Any]) -> str:
+    # Windows' rules split at either slash, and the code may have been built anywhere.
+    return f"{PureWindowsPath(row['file'] or '').name}:{int(row['line'])}" if row["line"] else ""

@@ -8,9 +8,9 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from cyclestack.measure.blame.stacks import MeasuredStacks
-from cyclestack.report.costs import by_pc, records
+from cyclestack.report.costs import by_pc, records, source_place
 from cyclestack.report.document import JSON_FORMAT
-from cyclestack.report.terminal import BAR_CELLS, Bar, Legend, source_place
+from cyclestack.report.terminal import BAR_CELLS, Bar, Legend
 
 
 def blame_document(launches: Sequence[MeasuredStacks]) -> dict[str, Any]:

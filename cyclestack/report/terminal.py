@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import PureWindowsPath
 from typing import Any
 
 from rich.console import Console, ConsoleOptions, Group, RenderableType
@@ -11,7 +10,7 @@ from rich.text import Text
 
 from cyclestack.models.gpu import Gpu
 from cyclestack.report.causes import Cause, cycles_by_cause
-from cyclestack.report.costs import LEVELS, Level, costs, has_level, records
+from cyclestack.report.costs import LEVELS, Level, costs, has_level, records, source_place, whole_stack
 from cyclestack.sim.profile import KernelProfile, Profile
 
 _TITLES = {"instruction": "Costliest instructions", "line": "By source line", "ptx": "By PTX instruction"}
@@ -81,12 +80,12 @@ def _launch_list(profile: Profile) -> Iterator[RenderableType]:
     yield Text(f"{len(profile.kernels)} launches on {profile.gpu.name}: {_time(total, profile.gpu)}", "bold")
     table = _table("share", "launch", "kernel")
     for number, kernel in enumerate(profile.kernels, 1):
-        bar = Bar(_whole_stack(kernel), longest)
+        bar = Bar(whole_stack(kernel), longest)
         table.add_row(
             f"{kernel.cycles / total:.1%}", f"{kernel.cycles:,}", bar, str(number), Text(kernel.name)
         )
     yield table
-    yield Legend(_whole_stack(*profile.kernels), total)
+    yield Legend(whole_stack(*profile.kernels), total)
 
 
 def _kernel_view(
@@ -97,8 +96,8 @@ def _kernel_view(
     if ranked and ranked[0]["stack"]:
         yield from map(Text, _verdict(kernel, ranked[0], gpu))
     yield Text()
-    yield Bar(_whole_stack(kernel), kernel.cycles)
-    yield Legend(_whole_stack(kernel), kernel.cycles)
+    yield Bar(whole_stack(kernel), kernel.cycles)
+    yield Legend(whole_stack(kernel), kernel.cycles)
     for level in [by] if by else LEVELS:
         if has_level(kernel, level):
             count = top if by else min(top, _ROLL_UP_ROWS)
@@ -134,15 +133,6 @@ def _blocks(count: int) -> str:
     return f"{count:,} block{'s' * (count != 1)}"
 
 
-def _whole_stack(*kernels: KernelProfile) -> dict[str, float]:
-    stack: dict[str, float] = {}
-    for kernel in kernels:
-        parts = zip(kernel.stacks["component"].tolist(), kernel.stacks["cycles"].tolist(), strict=True)
-        for component, cycles in (*parts, *kernel.outside.items()):
-            stack[component] = stack.get(component, 0.0) + cycles
-    return stack
-
-
 def _table(share: str, key: str, code: str) -> Table:
     return Table(
         Column(share, justify="right", no_wrap=True),
@@ -174,11 +164,6 @@ def _cost_table(rows: Sequence[Mapping[str, Any]], level: Level, busy_cycles: fl
         cycles = f"{row['cycles']:,.{0 if rows[0]['cycles'] >= 100 else 2}f}"
         table.add_row(f"{row['cycles'] / busy_cycles:.1%}", cycles, bar, key, Group(*lines))
     return table
-
-
-def source_place(row: Mapping[str, Any]) -> str:
-    # Windows' rules split at either slash, and the code may have been built anywhere.
-    return f"{PureWindowsPath(row['file'] or '').name}:{int(row['line'])}" if row["line"] else ""
 
 
 def _coverage(kernel: KernelProfile, gpu: Gpu) -> str:

@@ -1,0 +1,28 @@
+"""`cyclestack diff`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import cyclestack
+from cyclestack.cli import options
+from cyclestack.cli.output import print_json, print_view
+from cyclestack.report.differences import difference_document, difference_view
+
+
+def command(
+    before: Annotated[
+        Path, typer.Argument(metavar="A", help="A file saved by `run -o`, or a sweep's point.")
+    ],
+    after: Annotated[Path, typer.Argument(metavar="B", help="The result to set against it.")],
+    top: options.Top = 10,
+    launches: options.Launches = 3,
+    as_json: options.AsJson = False,
+) -> None:
+    """Show what changed between two results, by kernel, stack component and instruction."""
+    difference = cyclestack.diff(before, after)
+    if as_json:
+        print_json(difference_document(difference))
+    else:
+        print_view(difference_view(difference, top=top, launches=launches))

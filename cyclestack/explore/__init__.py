@@ -1,0 +1,1 @@
+"""Design-space exploration: sweeps, differences between results, and what-if reruns."""

@@ -1,0 +1,89 @@
+"""A difference between two results, for the terminal and as JSON."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from rich.console import Group, RenderableType
+from rich.table import Column, Table
+from rich.text import Text
+
+from cyclestack.explore.difference import Difference, LaunchDifference
+from cyclestack.report.costs import records, source_place, whole_stack
+from cyclestack.report.terminal import Bar, Legend
+
+JSON_FORMAT = 1
+_LEAST_CYCLES = 0.05  # a smaller change would print as zero
+
+
+def difference_document(difference: Difference) -> dict[str, Any]:
+    return {
+        "format": JSON_FORMAT,
+        "settings": records(difference.settings),
+        "kernels": [
+            totals
+            | {
+                "same_code": launch.same_code,
+                "level": launch.level,
+                "components": records(launch.components),
+                "code": records(launch.code),
+            }
+            for totals, launch in zip(records(difference.kernels), difference.launches, strict=True)
+        ],
+        "only_before": difference.only_before,
+        "only_after": difference.only_after,
+    }
+
+
+def difference_view(difference: Difference, *, top: int = 10, launches: int = 3) -> Group:
+    parts: list[RenderableType] = [Text(_verdict(each), "bold") for each in difference.launches]
+    for side, names in (("A", difference.only_before), ("B", difference.only_after)):
+        parts += [Text(f"Only in {side}: {', '.join(names)}")] if names else []
+    settings = [f"{row['key']} {row['before']} -> {row['after']}" for row in records(difference.settings)]
+    more = f" and {len(settings) - top} more" if len(settings) > top else ""
+    parts.append(Text(f"GPU: {', '.join(settings[:top]) or 'the same'}{more}"))
+    if difference.before.gpu.clock_mhz != difference.after.gpu.clock_mhz:
+        parts.append(Text("The clocks differ, so a ratio of cycles is not a ratio of times.", "dim"))
+    ranked = sorted(difference.launches, key=lambda each: -abs(each.after.cycles - each.before.cycles))
+    for launch in ranked[:launches]:
+        parts += _launch_view(launch, top)
+    return Group(*parts)
+
+
+def _verdict(launch: LaunchDifference) -> str:
+    before, after = launch.before.cycles, launch.after.cycles
+    return f"{launch.name}: {before:,} -> {after:,} simulated cycles, speed-up {launch.speedup:.3f}"
+
+
+def _launch_view(launch: LaunchDifference, top: int) -> Iterator[RenderableType]:
+    components, code = (
+        records(table[table["change"].abs() >= _LEAST_CYCLES].head(top))
+        for table in (launch.components, launch.code)
+    )
+    if not components and not code:
+        yield Text(f"\n{launch.name}: no cycle moved.")
+        return
+    yield Text(f"\n{launch.name}, A above B", "bold")
+    sides = launch.before, launch.after
+    yield from (Bar(whole_stack(side), max(each.cycles for each in sides)) for side in sides)
+    yield from (Legend(whole_stack(side), side.cycles) for side in sides)
+    yield Text("\nBy component", "bold")
+    yield _changes("component", [(row, row["component"]) for row in components])
+    title = "By source line" if launch.level == "line" else "By instruction"
+    yield Text(f"\n{title}{'' if launch.same_code else ', as the code differs'}", "bold")
+    yield _changes("code, and the component that changed most", [(row, _label(row)) for row in code])
+
+
+def _label(row: Mapping[str, Any]) -> str:
+    before, after = row["stack_before"], row["stack_after"]
+    component = max(before | after, key=lambda name: abs(after.get(name, 0) - before.get(name, 0)))
+    if row["text"]:
+        return f"{row['pc']:04x}  {row['text']}  {source_place(row)}  {component}"
+    return f"{source_place(row)}  {(row['source'] or '').strip()}  {component}".strip()
+
+
+def _changes(heading: str, rows: list[tuple[Mapping[str, Any], str]]) -> Table:
+    figures = (Column(name, justify="right", no_wrap=True) for name in ("change", "A", "B"))
+    table = Table(*figures, Column(heading, overflow="fold"), box=None, pad_edge=False, header_style="dim")
+    for row, label in rows:
+        table.add_row(f"{row['change']:+,.1f}", f"{row['before']:,.1f}", f"{row['after']:,.1f}", Text(label))
+    return table
