@@ -31,6 +31,7 @@ _HOMES = {
     "blame": "cyclestack.api.blame",
     "measure": "cyclestack.api.measure",
     "counters_check": "cyclestack.api.counters_check",
+    "counters_events": "cyclestack.api.counters",
     "counters_replay": "cyclestack.api.counters",
     "counters_verilog": "cyclestack.api.counters",
     "counters_watch": "cyclestack.api.counters",

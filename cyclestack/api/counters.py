@@ -19,7 +19,14 @@ from cyclestack.sim.counters.streams import Recorder
 from cyclestack.sim.counters.trial import Trial
 from cyclestack.sim.counters.vectors import random_stimulus, stream_stimulus
 from cyclestack.sim.counters.waveform import write_waveform
+from cyclestack.sim.events import EVENTS
 from cyclestack.traces.jit import Array
+
+
+def counters_events() -> pd.DataFrame:
+    """Give the catalogue, in the order in which its events are numbered."""
+    table = pd.DataFrame(asdict(event) | {"scope": event.scope.value} for event in EVENTS)
+    return table[["name", "scope", "unit", "max_increment", "meaning"]]
 
 
 class _Bench:
@@ -105,6 +112,10 @@ def counters_verilog(
     if cycles < 1:
         raise InputError(f"--cycles {cycles}: the vectors need a cycle; give 1 or more")
     if input is None:
+        if unused := [key for key, value in source.items() if value and key != "progress"]:
+            raise InputError(
+                f"{unused[0]}: applies to an INPUT, and there is none; name one, or leave it out"
+            )
         stimuli = random_stimulus(hybrid, cycles)
     else:
         recorder = watch(input, lambda names: Recorder(names, cycles), **source)[0].observer

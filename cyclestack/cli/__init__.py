@@ -29,6 +29,7 @@ COMMANDS = {
     "init": "Draft a launch file for a kernel.",
     "gpus": "List the GPU presets, or one GPU's fields with their origins.",
     "examples": "List the bundled kernels, or copy them to a folder.",
+    "counters events": "List the events that counters can count.",
     "counters check": "Decide whether a hybrid counter array can lose a count.",
     "counters replay": "Run events through counter designs: what each loses and costs.",
     "counters verilog": "Write a hybrid counter array as Verilog, with test vectors.",

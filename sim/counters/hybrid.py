@@ -9,8 +9,8 @@ import simpy
 from cyclestack.errors import InputError
 from cyclestack.isa.validation import validated
 from cyclestack.models.counter_design import Count, HybridDesign, Signal
-from cyclestack.sim.counters.hybrid_cells import OFF, count, new_cells, new_sweep, settle
-from cyclestack.sim.counters.inputs import in_cycle_order
+from cyclestack.sim.counters.hybrid_cells import count, new_cells, new_sweep, settle
+from cyclestack.sim.counters.inputs import NEVER, in_cycle_order
 from cyclestack.sim.counters.unit import CounterUnit
 from cyclestack.sim.events import OCCURRENCE
 from cyclestack.traces.jit import Array
@@ -113,26 +113,29 @@ class HybridArray(CounterUnit):
         self._events = np.empty(0, OCCURRENCE)
 
     def _run_sweep(self) -> Generator[simpy.Event, None, None]:
-        """Sleep from one cycle that software can see to the next: a process's wake-up, or an interrupt."""
+        """Sleep from one cycle that software can see to the next: a process's wake-up, or its interrupt."""
         while True:
             while self.env.peek() == self.env.now:  # software first
                 yield self.env.timeout(0)
             if self.cycles == self._until_cycle:
                 return
-            late_interrupt = settle(self._sweep, self.cells, self.cycles - 1)
-            self._count_through(math.ceil(min(self.env.peek(), late_interrupt, self._until_cycle - 1)))
+            awaited = bool(self.interrupt.callbacks)
+            late_interrupt = settle(self._sweep, self.cells, self.cycles - 1) if awaited else NEVER
+            self._count_through(
+                math.ceil(min(self.env.peek(), late_interrupt, self._until_cycle - 1)), awaited
+            )
             raised = self._collect_interrupts(self.cells["raised"])
             yield self.env.timeout(self.cycles - 1 - self.env.now)
             if raised:
                 waited_on, self.interrupt = self.interrupt, self.env.event()
                 waited_on.succeed(raised)
 
-    def _count_through(self, cycle: int) -> None:
+    def _count_through(self, cycle: int, awaited: bool) -> None:
         # Counters are independent, so the order between them matters only if counting may stop mid-batch.
-        if not self._sorted and (cycle < self._until_cycle - 1 or (self.cells["threshold"] != OFF).any()):
+        if not self._sorted and (awaited or cycle < self._until_cycle - 1):
             self._pending, self._sorted = in_cycle_order(self._pending), True
         if self.running:
-            counted, cycle = count(self._sweep, self.cells, self._pending, cycle)
+            counted, cycle = count(self._sweep, self.cells, self._pending, cycle, awaited)
         else:
             counted = int(np.count_nonzero(self._pending["cycle"] <= cycle))
         self._pending = self._pending[counted:]

@@ -51,8 +51,8 @@ def new_sweep(design: HybridDesign) -> Array:
 
 
 @entry_point
-def count(sweeps: Array, cells: Array, rows: Array, last_cycle: int) -> tuple[int, int]:
-    """Count rows up to `last_cycle`, or up to an earlier cycle in which a threshold is reached.
+def count(sweeps: Array, cells: Array, rows: Array, last_cycle: int, awaited: bool) -> tuple[int, int]:
+    """Count rows up to `last_cycle`, or, if an interrupt is `awaited`, until a threshold is reached.
 
     Gives the number of rows counted, and the last cycle counted.
     """
@@ -63,7 +63,7 @@ def count(sweeps: Array, cells: Array, rows: Array, last_cycle: int) -> tuple[in
             return index, last_cycle
         cell = cells[row.counter]
         cell.low += row.amount
-        if cell.low >> sweep.low_bits and _wrap(sweep, cell, row.counter, row.cycle):
+        if cell.low >> sweep.low_bits and _wrap(sweep, cell, row.counter, row.cycle) and awaited:
             last_cycle = row.cycle
     return len(rows), last_cycle
 

@@ -13,6 +13,7 @@ from cyclestack.sim.counters.selection import Wiring
 from cyclestack.traces.jit import Array
 
 _IDLE_ROWS = 1 << 18  # `level_low` makes a row for each idle cycle, so long gaps are taken in pieces
+_LONGEST_IDLE_CYCLES = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,11 @@ class CounterUnit(ABC):
 
         The rows of one event are in cycle order.
         """
+        if self.inputs.counts_idle_cycles and until_cycle - self.cycles > _LONGEST_IDLE_CYCLES:
+            raise InputError(
+                f"{self.wiring.design.name}: level_low cannot count up to cycle {until_cycle:,}; "
+                "number the cycles from 0, or count level_high and subtract"
+            )
         while self.inputs.counts_idle_cycles and until_cycle - self.cycles > _IDLE_ROWS:
             early = events["cycle"] < self.cycles + _IDLE_ROWS
             self.observe(events[early], self.cycles + _IDLE_ROWS)

@@ -37,6 +37,16 @@ def test_the_group_lists_its_commands():
     )
 
 
+def test_events_are_listed_with_their_units():
+    events = {event.pop("name"): event for event in json_of("counters", "events")["events"]}
+    threads = events["issue.threads"]
+    assert (threads["scope"], threads["unit"], threads["max_increment"]) == (
+        "scheduler",
+        "thread instructions",
+        32,
+    )
+
+
 def test_replay_sets_designs_side_by_side(events, tmp_path):
     narrow = design_file(tmp_path, "narrow", "counters = 16\nlow_bits = 3")
     wide = design_file(tmp_path, "wide", "counters = 16\nlow_bits = 4")

@@ -154,6 +154,8 @@ def test_idle_cycles_are_counted_across_a_long_gap():
     array = unit_of(1, counters=1, low_bits=4, count=[{"event": "e0", "signal": "level_low"}])
     array.observe(make_rows(np.array([5, 900_000]), 0, 1), 1_000_000)
     assert array.read("e0") == 999_998
+    with pytest.raises(InputError, match="level_low cannot count up to cycle"):
+        array.observe(make_rows(np.array([10**12]), 0, 1), 10**12 + 1)
 
 
 def test_an_input_clips_the_sum_of_a_cycles_rows():
