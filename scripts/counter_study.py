@@ -40,6 +40,7 @@ DESIGNS = [
     {"name": "multi-pass, 256 counters", "base": "multi-pass"},
 ]
 SAMPLERS = {"tea": "TEA", "pc": "PC", "tagging": "tagging"}
+LEGENDS = {"hybrid": "hybrid, by low bits", "multiplexed": "multiplexed, by counters"}
 COLOURS = {"flat": "#555555", "hybrid": "#0072b2", "multiplexed": "#d55e00", "multi_pass": "#009e73"}
 
 
@@ -100,7 +101,8 @@ def design_section(replays: pd.DataFrame) -> str:
         f"{gpu['lost_counts'].sum():,} of {gpu['ideal_counts'].sum():,} counts.\n"
         f"For the {ours['events']:,} events of the largest GPU it has {ours['flip_flops']:,} flip-flops and "
         f"{ours['sram_bits']:,} SRAM bits, where flat counters have {theirs['flip_flops']:,} flip-flops: "
-        f"{1 - ours['flip_flops'] / theirs['flip_flops']:.0%} fewer. Both include thresholds.\n\n{markdown(rows)}"
+        f"{1 - ours['flip_flops'] / theirs['flip_flops']:.0%} fewer. Both include thresholds."
+        f"\n\n{markdown(rows)}"
     )
 
 
@@ -145,12 +147,17 @@ def plot(replays: pd.DataFrame, scores: pd.DataFrame, path: Path) -> None:
     means = replays.groupby(["kind", "design"], sort=False)[["area_um2_share", "mean_read_error"]].mean()
     for (kind, points), marker in zip(means.groupby("kind", sort=False), "sov^DP", strict=True):
         colour = COLOURS.get(kind, "#cc79a7")
-        designs.plot(*points.to_numpy(float).T, marker, color=colour, label=kind.replace("_", " "))
+        designs.plot(
+            *points.to_numpy(float).T, marker, color=colour, label=LEGENDS.get(kind, kind.replace("_", " "))
+        )
         for (_, name), point in points.iterrows() if points.index.size > 1 else ():
-            label = name.partition(", ")[2]
-            designs.annotate(label, point, xytext=(6, 3), textcoords="offset points", color=colour, size=8)
+            label = name.partition(", ")[2].removesuffix(" low bits").removesuffix(" counters")
+            designs.annotate(
+                label, point, xytext=(0, 6), textcoords="offset points", ha="center", color=colour
+            )
     designs.set(title="Counter designs", xlabel="area, against flat counters", ylabel="mean read error")
-    designs.xaxis.set_major_formatter(PercentFormatter(1))
+    designs.set(xscale="log", xticks=[0.05, 0.1, 0.2, 0.5, 1], ymargin=0.08)
+    designs.xaxis.set(major_formatter=PercentFormatter(1, 0), minor_formatter=NullFormatter())
     designs.yaxis.set_major_formatter(PercentFormatter(1))
     for name, runs in scores.query("timer == 'jittered'").groupby("sampler", sort=False):
         points = runs.groupby("step")[["sample_gb_per_s", "instruction_error"]].mean()
