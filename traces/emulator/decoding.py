@@ -20,7 +20,7 @@ from cyclestack.traces.trace import WARP_LANES
 
 # Importing a family of instructions registers its decoders.
 _FAMILIES = """atomics bitwise comparisons conversions crosslane floating flow functions halves integers
-    matrices shifts special transfers"""
+    matrices mbarriers shifts special transfers"""
 for _family in _FAMILIES.split():
     import_module(f"{__package__}.{_family}")
 
@@ -28,7 +28,6 @@ _WAYS_OUT = ("EXIT", "KILL", "BPT", "RET", "BRX", "BRXU", "JMX", "JMXU")
 _REFUSED_FAMILIES = {
     ("UTMA", "UBLK"): "TMA (the tensor memory accelerator)",
     ("UTC", "LDT", "STT"): "tcgen05 (Blackwell's tensor memory)",
-    ("SYNCS", "ARRIVES"): "mbarrier",
     ("STAS", "REDAS", "UCGABAR"): "a cluster of blocks",
 }
 
@@ -69,11 +68,13 @@ def _why_not(instruction: Instruction) -> str:
 
 
 def _decode_instruction(assembly: Assembly, instruction: Instruction) -> None:
-    if instruction.opcode not in DECODERS:
+    specific = ".".join((instruction.opcode, *instruction.modifiers[:1]))
+    decoder = DECODERS.get(specific, DECODERS.get(instruction.opcode))
+    if decoder is None:
         raise UnsupportedError(_why_not(instruction))
     build = Builder(assembly, instruction)
     try:
-        DECODERS[instruction.opcode](build)
+        decoder(build)
     except (ValueError, IndexError, StopIteration, OverflowError) as error:
         # Too few or too many operands fail in unpacking, with Python's own words.
         detail = (

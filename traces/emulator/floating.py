@@ -140,8 +140,11 @@ def _as_fused(build: Builder, one: int, zero: int) -> tuple[Source, Source, Sour
 
 @decodes("FADD", "FMUL", "FFMA", "FADD32I", "FMUL32I", "FFMA32I", "UFADD", "UFMUL", "UFFMA")
 def _decode_single(build: Builder) -> None:
+    fuse(build, *_as_fused(build, ONE, 0 if build.has("RM") else SIGN))
+
+
+def fuse(build: Builder, d: Source, a: Source, b: Source, c: Source) -> None:
     rounding = build.choice(ROUNDINGS, NEAREST)
-    d, a, b, c = _as_fused(build, ONE, 0 if rounding == DOWN else SIGN)
     x, y, z = (float_row(build, source, negates=False) for source in (a, b, c))
     if scales := build.among(_SCALES):
         x = build.emit(_fuse, None, x, Immediate(_SCALES[scales[0]]), SIGN)

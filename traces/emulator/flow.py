@@ -272,11 +272,6 @@ def _decode_barrier(build: Builder) -> None:
     )
 
 
-@decodes("UCGABAR_ARV", "UCGABAR_WAIT")
-def _decode_cluster_barrier(build: Builder) -> None:
-    raise UnsupportedError("clusters of blocks are not simulated; build the kernel without them")
-
-
 @Handler
 def _barrier_result(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
     for lane in each_lane(warp):

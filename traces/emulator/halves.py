@@ -1,6 +1,7 @@
 """Arithmetic on pairs of 16-bit floats."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 
 from cyclestack.isa.operands import Immediate
 from cyclestack.traces.elements import ELEMENTS
@@ -8,7 +9,7 @@ from cyclestack.traces.emulator.bitwise import A, B, copy, logic, predicate_logi
 from cyclestack.traces.emulator.builder import ZERO, Builder, Row, Source, decodes, suffixes
 from cyclestack.traces.emulator.comparisons import RELATIONS, combination, compare_doubles
 from cyclestack.traces.emulator.conversions import from_double, to_double
-from cyclestack.traces.emulator.floating import float_extremum, is_absolute, saturate
+from cyclestack.traces.emulator.floating import ONE, float_extremum, fuse, is_absolute, saturate
 from cyclestack.traces.emulator.floats import FORMATS, NEAREST, narrow, round_to_odd, sum_error, widen
 from cyclestack.traces.emulator.handlers import Handler
 from cyclestack.traces.emulator.integers import is_negated
@@ -125,19 +126,25 @@ def _decode_arithmetic(build: Builder) -> None:
         )
 
 
-@decodes("HMNMX2")
+@decodes("HMNMX2", "VHMNMX")
 def _decode_extremum(build: Builder) -> None:
     name = _format(build)
     d, *operands = build.values
     (wants_least,) = build.predicates(1)[1]
-    nan_wins = build.has("NAN")
-    _by_halves(
-        build,
-        d,
-        name,
-        _pairs(build, operands, name),
-        lambda x, y: build.emit(float_extremum, None, x, y, p=wants_least, mode=nan_wins),
-    )
+
+    def extremum(x: Row, y: Row) -> Row:
+        return build.emit(float_extremum, None, x, y, p=wants_least, mode=build.has("NAN"))
+
+    _by_halves(build, d, name, _pairs(build, operands, name), lambda *floats: reduce(extremum, floats))
+
+
+@decodes("FHADD", "FHFMA", "UFHADD", "UFHFMA")
+def _decode_mixed_precision(build: Builder) -> None:
+    """The last operand and the result are floats; the others are 16 bits wide."""
+    name = _format(build)
+    d, *narrow_operands, addend = build.values
+    floats = [from_double(build, None, to_double(build, each, name), "F32") for each in narrow_operands]
+    fuse(build, d, floats[0], floats[1] if len(floats) > 1 else ONE, addend)
 
 
 def _compare(build: Builder, operands: Sequence[Source], other: int, outputs: Sequence[int]) -> None:

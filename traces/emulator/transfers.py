@@ -4,10 +4,10 @@ import numpy as np
 
 from cyclestack.isa.opcode_classes import Space
 from cyclestack.isa.opcodes import access_bytes, classify
-from cyclestack.isa.operands import ZERO_REGISTER, Address, Constant, Register
+from cyclestack.isa.operands import ZERO_REGISTER, Address, Constant, Immediate, Register
 from cyclestack.traces.emulator.addressing import global_terms, locate
 from cyclestack.traces.emulator.bitwise import copy
-from cyclestack.traces.emulator.builder import ZERO, Builder, Row, Source, decodes
+from cyclestack.traces.emulator.builder import ZERO, Builder, Row, Source, decodes, literal_of
 from cyclestack.traces.emulator.crosslane import first_enabled, transpose
 from cyclestack.traces.emulator.handlers import Handler, MemoryHandler
 from cyclestack.traces.emulator.lanes import each_lane, field, int64, integer, pair, set_predicate, unsigned
@@ -65,13 +65,13 @@ def _access(build: Builder) -> tuple[list[Source], Source, int, int]:
     return data, address, access_bytes(build.instruction), (*build.predicates(0)[1], TRUE)[0]
 
 
-def _read(build: Builder, d: Source | None, size_bytes: int, start: int = 0) -> Row:
+def read_places(build: Builder, d: Source | None, size_bytes: int, start: int = 0) -> Row:
     if size_bytes < 4:
         return build.emit(_load_part, d, count=8 * size_bytes, is_signed=build.has("S8", "S16"))
     return build.emit(_load, d, words=size_bytes // 4, count=size_bytes // 4, start=start)
 
 
-def _write(build: Builder, a: Source, size_bytes: int, start: int = 0) -> None:
+def write_places(build: Builder, a: Source, size_bytes: int, start: int = 0) -> None:
     words = max(size_bytes // 4, 1)
     build.emit(
         _store, None, build.row(a, words), count=words, start=start, mask=(1 << 8 * min(size_bytes, 4)) - 1
@@ -82,11 +82,17 @@ def _write(build: Builder, a: Source, size_bytes: int, start: int = 0) -> None:
 def _decode_load(build: Builder) -> None:
     data, address, size_bytes, p = _access(build)
     locate(build, classify(build.instruction).space, address, size_bytes, p=p)
-    if size_bytes == 32:  # two quads of registers, the upper one named first
-        _read(build, data[0], 16, 4)
-        _read(build, data[1], 16)
-    else:
-        _read(build, data[0], size_bytes)
+    if size_bytes < 32:
+        read_places(build, data[0], size_bytes)
+        return
+    # Two quads of registers, the upper one named first. A mask picks words, which close up in their quad.
+    last = build.values[-1]
+    mask = literal_of(last) if isinstance(last, Immediate) else 0xFF
+    for register, first in ((data[0], 4), (data[1], 0)):
+        picked = [word for word in range(first, first + 4) if mask >> word & 1]
+        target = build.row(register, len(picked))
+        for index, word in enumerate(picked if target != ZERO else ()):
+            read_places(build, target.word(index), 4, word)
 
 
 @decodes("ST", "STG", "STS", "STL")
@@ -94,10 +100,10 @@ def _decode_store(build: Builder) -> None:
     data, address, size_bytes, p = _access(build)
     locate(build, classify(build.instruction).space, address, size_bytes, writes=True, p=p)
     if size_bytes == 32:
-        _write(build, data[0], 16)
-        _write(build, data[1], 16, 4)
+        write_places(build, data[0], 16)
+        write_places(build, data[1], 16, 4)
     else:
-        _write(build, data[0], size_bytes)
+        write_places(build, data[0], size_bytes)
 
 
 @decodes("ULDC", "LDCU")
@@ -110,7 +116,7 @@ def _decode_uniform_load(build: Builder) -> None:
     else:
         locate(build, Space.CONSTANT, address, size_bytes, traced=False)
         words = max(size_bytes // 4, 1)
-        loaded, result = _read(build, None, size_bytes), build.temporary(words)
+        loaded, result = read_places(build, None, size_bytes), build.temporary(words)
         for word in range(words):
             first_enabled(build, result.word(word), loaded.word(word))
         copy(build, d, result, words)
@@ -133,7 +139,7 @@ def _decode_asynchronous_copy(build: Builder) -> None:
     target, source = build.values
     size_bytes, partial = access_bytes(build.instruction), build.has("ZFILL")
     locate(build, Space.GLOBAL, source, size_bytes, p=(*build.predicates(0)[1], TRUE)[0], partial=partial)
-    data = _read(build, None, size_bytes)
+    data = read_places(build, None, size_bytes)
     if partial:
         base, uniform, terms = global_terms(build, source)
         data = build.emit(
@@ -147,7 +153,7 @@ def _decode_asynchronous_copy(build: Builder) -> None:
             constant=terms["constant"],
         )
     locate(build, Space.SHARED, target, size_bytes)
-    _write(build, data, size_bytes)
+    write_places(build, data, size_bytes)
 
 
 @MemoryHandler

@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from functools import cache
 
 import numpy as np
 import pytest
@@ -18,6 +19,10 @@ PRELUDE = """
 #include <cuda_fp8.h>
 #define H2(x) (*(__half2*)&x)
 #define B2(x) (*(__nv_bfloat162*)&x)
+template <class T> struct Table {
+    T items[3 * 128];
+    __device__ T operator[](int i) const { return items[i]; }
+};
 template <class T> __device__ unsigned bits(T x) { return *(unsigned*)&x; }
 #define ASM3(text) \\
     [&] { unsigned d; asm(text " %0, %1, %2, %3;" : "=r"(d) : "r"(a), "r"(b), "r"(c)); return d; }()
@@ -330,26 +335,35 @@ def inputs(kind):
     return floats
 
 
-def source():
+@cache
+def source(uniform):
+    """Parameters indexed by the block are alike in all lanes, so they use uniform registers."""
     kernels = [PRELUDE]
     for number, (kind, result, expression, *_) in enumerate(CASES):
         given = "unsigned" if kind[1] == "2" else C_TYPES[kind.lower()]
+        parameter, index = (
+            (f"Table<{given}> in", "blockIdx.x") if uniform else (f"{given}* in", "threadIdx.x")
+        )
         kernels.append(
-            f'extern "C" __global__ void k{number}({C_TYPES[result]}* out, const {given}* in) {{'
-            " int i = threadIdx.x;"
+            f'extern "C" __global__ void k{number}({C_TYPES[result]}* out, {parameter}) {{ int i = {index};'
             f" {given} a = in[i], b = in[i + {THREADS}], c = in[i + {2 * THREADS}]; out[i] = {expression}; }}"
         )
     return "\n".join(kernels)
 
 
-@pytest.mark.parametrize("sm", ARCHITECTURES)
+def computed(number, given, sm, uniform):
+    program, out = compile_source(source(uniform), sm), np.zeros(THREADS, CASES[number][1])
+    if uniform:
+        return run(program, f"k{number}", out, *given.view("u8").ravel(), grid=THREADS, block=1)[0]
+    return run(program, f"k{number}", out, given, block=THREADS)[0]
+
+
+@pytest.mark.parametrize(("sm", "uniform"), [*((sm, False) for sm in ARCHITECTURES), (120, True)])
 @pytest.mark.parametrize("number", range(len(CASES)), ids=[f"{case[0]}: {case[2]}" for case in CASES])
-def test_expression(number, sm):
+def test_expression(number, sm, uniform):
     kind, result, _, reference, *ulps = CASES[number]
     given = inputs(kind)
-    actual, _ = run(
-        compile_source(source(), sm), f"k{number}", np.zeros(THREADS, result), given, block=THREADS
-    )
+    actual = computed(number, given, sm, uniform)
     with np.errstate(all="ignore"):
         expected = reference(*given)
         if result[0] != "f":

@@ -51,3 +51,19 @@ def test_matrix_loads_transpose(sm):
     tiles = np.arange(128, dtype="u2").reshape(2, 8, 8)
     out, _ = run(compile_source(SOURCE, sm), "transpose_tiles", np.zeros_like(tiles), tiles)
     np.testing.assert_array_equal(out, tiles.transpose(0, 2, 1))
+
+
+@pytest.mark.parametrize("sm", ARCHITECTURES[1:])
+def test_an_mbarrier_goes_through_its_phases(sm):
+    given = np.arange(192, dtype="i4").reshape(3, 64)
+    out, _ = run(compile_source(SOURCE, sm), "phases", np.zeros_like(given), given, block=64)
+    np.testing.assert_array_equal(out, given[:, ::-1])
+
+
+@pytest.mark.parametrize("sm", [100, 120])
+def test_wide_accesses_and_paired_floats(sm):
+    given = np.arange(256, dtype="f4").reshape(32, 8)
+    out, _ = run(compile_source(SOURCE, sm), "blackwell", np.zeros_like(given), given)
+    v = given.T
+    x, y, mixed = v[1] * v[6] + v[0], v[3] * v[7] + v[0], v[7] * v[7] + v[1]
+    np.testing.assert_array_equal(out.T, [x, y, mixed, mixed, v[3], v[3], y, x])

@@ -64,3 +64,37 @@ KERNEL transpose_tiles(unsigned* out, const int4* in) {
 #endif
     out[I] = x, out[32 + I] = y;
 }
+
+#if __CUDA_ARCH__ >= 800
+// Three rounds of copying in and reading back reversed, each with two phases of one mbarrier.
+KERNEL phases(int* out, const int* in) {
+    __shared__ unsigned long long storage;
+    __shared__ int box[64];
+    unsigned barrier = __cvta_generic_to_shared(&storage), slot = __cvta_generic_to_shared(box + I);
+    if (I == 0) asm volatile("mbarrier.init.shared.b64 [%0], 64;" ::"r"(barrier) : "memory");
+    __syncthreads();
+    for (int round = 0; round < 3; ++round) {
+        unsigned long long state;
+        asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(slot), "l"(in + 64 * round + I) : "memory");
+        asm volatile("cp.async.mbarrier.arrive.shared.b64 [%0];" ::"r"(barrier) : "memory");
+        asm volatile("mbarrier.arrive.shared.b64 %0, [%1];" : "=l"(state) : "r"(barrier) : "memory");
+        asm volatile("{.reg .pred p; W: mbarrier.test_wait.shared.b64 p, [%0], %1; @!p bra W;}" ::"r"(barrier), "l"(state) : "memory");
+        out[64 * round + I] = box[63 - I];
+        asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(barrier) : "memory");
+        asm volatile("{.reg .pred p; W: mbarrier.test_wait.parity.shared.b64 p, [%0], 1; @!p bra W;}" ::"r"(barrier) : "memory");
+    }
+}
+#endif
+
+#if __CUDA_ARCH__ >= 1000
+KERNEL blackwell(float* out, const float* in) {
+    float v[8];
+    asm("ld.global.v8.f32 {%0,%1,%2,%3,%4,%5,%6,%7}, [%8];"
+        : "=f"(v[0]), "=f"(v[1]), "=f"(v[2]), "=f"(v[3]), "=f"(v[4]), "=f"(v[5]), "=f"(v[6]), "=f"(v[7]) : "l"(in + 8 * I));
+    float2 pair = __ffma2_rn(make_float2(v[1], v[3]), make_float2(v[6], v[7]), make_float2(v[0], v[0]));
+    float mixed;
+    unsigned short narrow = __half_as_ushort(v[7]);
+    asm("fma.rn.f32.f16 %0, %1, %1, %2;" : "=f"(mixed) : "h"(narrow), "f"(v[1]));
+    asm volatile("st.global.v8.f32 [%0], {%1,%2,%3,%3,%4,%4,%2,%1};" ::"l"(out + 8 * I), "f"(pair.x), "f"(pair.y), "f"(mixed), "f"(v[3]));
+}
+#endif

@@ -1,0 +1,107 @@
+"""Whatever stops a kernel is reported with its place and its cause."""
+
+import numpy as np
+import pytest
+from emulated import compile_source, run, trace_of
+
+from cyclestack.errors import InputError, KernelFaultError
+from cyclestack.traces.emulator import reader
+
+SOURCE = """
+__global__ void scale(float* data, int n, float factor) {
+    data[blockIdx.x * blockDim.x + threadIdx.x] *= factor * n;
+}
+__global__ void other(int* out) { if (*out == 0) __trap(); }
+"""
+DATA = np.zeros(100, "f4")
+POINTER = "MOV R2, c[0x0][0x160]\nMOV R3, c[0x0][0x164]\n"
+
+
+def test_an_overrun_names_the_line_the_thread_and_the_buffer():
+    place = r"pc 0x\w+ `LDG.*test.cu:3\), block \(1, 0, 0\), thread \(36, 0, 0\)"
+    with pytest.raises(KernelFaultError, match=place + r": out-of-bounds .* 'arg0' \(element 100 of 100\)"):
+        run(compile_source(SOURCE, 86), "scale", DATA, 1, 2.0, grid=2, block=64)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "args", "message"),
+    [
+        ("scale", (DATA, 1), "no argument gives parameter 3: scale takes"),
+        ("scale", (DATA, 1, 2.0, np.int32(3)), r"args\[3\] .* matches no parameter"),
+        ("scale", (DATA, np.float32(1), np.int32(2)), r"args\[1\] .* is f32, but parameter 2 is i32"),
+        ("scale", (np.int32(1), DATA, 2.0), r"args\[0\] .* is i32, but parameter 1 is f32\*"),
+        ("scale", (DATA, 1.5, 2.0), "1.5 is no i32"),
+        ("scale", (None, 1, 2.0), "null or invalid pointer"),
+        ("scael", (), "did you mean 'scale'"),
+        (None, (), "2 kernels could be meant"),
+        ("other", (np.zeros(1, "i4"),), "the kernel trapped"),
+    ],
+)
+def test_wrong_arguments(kernel, args, message):
+    with pytest.raises(InputError, match=message):
+        run(compile_source(SOURCE, 86), kernel, *args)
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("MOV R0, c[0x0][0x168]\nEXIT", "reads the parameter at byte 8, but the 1 arguments"),
+        (POINTER + "LDG.E R0, [R2.64+0x2]\nEXIT", "misaligned access of 4 bytes at byte 2 of .* 'arg0'"),
+        (POINTER + "STG.E [R2.64+-0x4], R0\nEXIT", r"out-of-bounds .* \(element -1 of 100\)"),
+        ("LDS R0, [0x2000]\nEXIT", "at byte 8192 of shared memory, which has 64 bytes"),
+        ("STS.64 [0x4], R0\nEXIT", "misaligned access of 8 bytes"),
+        ("STL [R1+0x100], R0\nEXIT", "of the thread's stack"),
+        ("NOP", "ran past the last instruction"),
+        ("MOV R0, 0x1000\nBRX R0 -0x20\nEXIT", "leaves the kernel's code"),
+        ("UTMALDG.2D [UR4], [UR8]\nEXIT", "UTMALDG needs TMA"),
+        ("FFMA R0, R1\nEXIT", "lacks this form of FFMA"),
+        ("S2R R0, SR_PM0\nEXIT", "SR_PM0 is not modelled"),
+        (".again:\nIADD3 R0, R0, 0x1, RZ\nBRA `(.again)\nEXIT", "0x0010.*endless loop: no path leads"),
+        (
+            POINTER + ".again:\nLDG.E R0, [R2.64]\nISETP.EQ.AND P0, PT, R0, RZ, PT\n@P0 BRA `(.again)\nEXIT",
+            "0x0040.*endless loop: the warp's state repeats",
+        ),
+        (
+            "S2R R0, SR_TID.X\nISETP.LT.AND P0, PT, R0, 0x20, PT\n@P0 BAR.SYNC 0x1\n@!P0 BAR.SYNC 0x2\nEXIT",
+            "deadlock: warp 0 at pc 0x0020 .* at barrier 1, warp 1 at pc 0x0030 .* at barrier 2",
+        ),
+        ("BAR.SYNC 0x0, 0x80\nEXIT", "warps 0 1 at .* awaiting 128 threads"),
+        (
+            "S2R R0, SR_LANEID\nISETP.EQ.AND P0, PT, R0, RZ, PT\n@P0 WARPSYNC 0x3\nBAR.SYNC 0x0\nEXIT",
+            "deadlock: .*WARPSYNC 0x3` with lanes 0x00000001 and .*BAR",
+        ),
+    ],
+)
+def test_faults(code, message):
+    with pytest.raises(KernelFaultError, match=message):
+        trace_of(code, DATA, block=64, static_shared_bytes=64).run()
+
+
+def test_a_loop_that_never_repeats_meets_the_limit(monkeypatch):
+    monkeypatch.setattr(reader, "WARP_STEP_LIMIT", 5000)
+    code = ".again:\nIADD3 R0, R0, 0x2, RZ\nISETP.NE.AND P0, PT, R0, 0x1, PT\n@P0 BRA `(.again)\nEXIT"
+    with pytest.raises(KernelFaultError, match=r"endless loop.*limits are 5,000 a warp"):
+        trace_of(code).run()
+
+
+def test_what_cannot_run_matters_only_when_executed():
+    trace = trace_of("@P0 UTMALDG.2D [UR4], [UR8]\n@P0 MOV R0, c[0x3][0x0]\nEXIT")
+    trace.run()
+    assert trace.notes == ()
+
+
+@pytest.mark.parametrize(
+    ("code", "caveat"),
+    [
+        ("HGMMA.64x128x16.F32.BF16 R24, gdesc[UR8], R24", "values are not computed"),
+        ("MOV R0, c[0x3][0x0]", "constant bank 3 is not given"),
+        ("FADD.NEW R0, R0, R0", "unfamiliar modifier .NEW"),
+        ("CS2R R0, SR_CLOCKLO", "reads a clock"),
+        ("LDS R0, [0x40]", "reaches past its shared memory"),
+    ],
+)
+def test_caveats(code, caveat):
+    trace = trace_of(f"{code}\nEXIT", static_shared_bytes=64)
+    trace.run()
+    (note,) = trace.notes
+    assert caveat in note
