@@ -11,11 +11,13 @@ from cyclestack.isa.program import INSTRUCTION_BYTES, Control, SourceLine
 UNNAMED_KERNEL = "kernel"
 PTX_SECTION = ".nv_debug_ptx_txt"  # the file name under which nvdisasm gives lines of PTX
 FIRST_WIDE_SM = 70  # instructions are 128 bits wide and carry their own control bits
+_FIRST_SM_WITH_SPLIT_DISPLACEMENT = 90
 
 _STATEMENT = re.compile(
     r"(?:(?P<label>[.\w$]+): +)?(?P<control>\[[^\]]*\])?\s*(?:/\*(?P<pc>[0-9a-fA-F]{1,8})\*/)?\s*(?P<rest>.*)"
 )
 _WORD = re.compile(r"/\* 0x([0-9a-f]{16}) \*/")
+_BRANCH = re.compile(r"\b(?:BRA|BSSY)\b[^`]{0,40}`\(([.\w$]+)\)")
 _BRANCH_TARGETS = re.compile(r'\(\*"BRANCH_TARGETS ([^"]*)"\*\)')
 # Comments, remarks such as (*"SpillRefill"*), and the scheduling hints that some tool versions print.
 _REMARK = re.compile(r'/\*[^*]*\*/|\(\*"[^"]*"\*\)|//.*|#.*|(?<=\s)(?:&\w+=\S+|\?\w+)')
@@ -69,7 +71,23 @@ def scan_listing(text: str, origin: str) -> list[Function]:
             scanner.read(line.strip(), number)
         except InputError as error:
             raise InputError(f"{origin}:{number}: {error}") from None
+    for function in scanner.functions:
+        _restore_unprinted_labels(function)
     return [function for function in scanner.functions if function.statements]
+
+
+def _restore_unprinted_labels(function: Function) -> None:
+    """nvdisasm drops the label of an instruction that it does not print; the branch's encoding has it."""
+    statements = function.statements
+    unprinted = {each.pc: index for index, each in enumerate(statements) if each.text.startswith(UNPRINTED)}
+    if not unprinted or (function.sm or 0) >= _FIRST_SM_WITH_SPLIT_DISPLACEMENT:
+        return
+    for statement in statements:
+        if statement.first_word is not None and (branch := _BRANCH.search(statement.text)):
+            bits = statement.first_word >> 32 & ~3  # its two lowest bits hold .U and .DIV
+            target = statement.pc + INSTRUCTION_BYTES + bits - (bits >> 31 << 32)
+            if target in unprinted:
+                function.labels.setdefault(branch[1], unprinted[target])
 
 
 class _Scanner:

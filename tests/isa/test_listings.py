@@ -96,9 +96,11 @@ def test_a_dump_of_several_architectures_gives_the_one_that_suits_the_gpu(gpu, c
 
 
 def test_an_instruction_that_the_disassembler_does_not_print_keeps_its_place():
-    words = "/* 0x000000d2d3c5723e */\n/* 0x000fe400000000ff */\n/*0020*/ EXIT ;"
+    words = "/* 0x000000d2d3c5723e */\n/* 0x000fe400000000ff */\n"
+    words += "/*0020*/ BRA `(.L_x_1) ; /* 0xffffffe000007947 */"
     _, hidden, last = parse_listing(CUOBJDUMP.format(75) + words, "a.sass").kernels[0].instructions
     assert (hidden.opcode, hidden.control.stall_cycles, last.pc) == ("UNPRINTED", 2, 0x20)
+    assert last.text == "BRA 0x10"  # though its label was dropped too
 
 
 def test_a_pascal_listing_with_dual_issue():
