@@ -39,8 +39,12 @@ class KernelProfile:
     events: pd.DataFrame  # pc, event, count
     notes: tuple[str, ...] = ()
     # A row per bin of the cycles that were timed, scaled to the whole GPU: start_cycle, cycles,
-    # occupancy_pct, issue_pct, l2_gb_per_s, dram_gb_per_s, and each event's count under its name.
+    # occupancy_pct, issue_pct, l2_gb_per_s, dram_gb_per_s, watts, and each event's count under its name.
     timeline: pd.DataFrame | None = None
+    # pc, component, activity, amount, joules, and the origin of the coefficient. Static energy follows the
+    # stacks, and that of `outside` has pc -1. The rows add up to metrics["energy.joules"].
+    energy: pd.DataFrame | None = None
+    energy_model: str = ""  # the GPU that the coefficients were fitted on
 
     @property
     def warp_instructions(self) -> int:

@@ -9,6 +9,7 @@ from cyclestack.errors import CyclestackWarning
 from cyclestack.isa.opcodes import classify
 from cyclestack.models.gpu import Gpu
 from cyclestack.sim.census import Census, as_table
+from cyclestack.sim.energy import with_energy
 from cyclestack.sim.extrapolation import extrapolate
 from cyclestack.sim.metrics import derive_metrics
 from cyclestack.sim.plan import Plan
@@ -43,7 +44,7 @@ def summarise(trace: Trace, gpu: Gpu, census: Census, plan: Plan, timing: Timing
         for caveat in timing.readout.caveats:
             notes.append(caveat)
             warnings.warn(f"{trace.kernel.name}: {caveat}", CyclestackWarning, stacklevel=2)
-    return KernelProfile(
+    profile = KernelProfile(
         name=trace.kernel.name,
         shape=trace.shape,
         cycles=cycles,
@@ -64,3 +65,4 @@ def summarise(trace: Trace, gpu: Gpu, census: Census, plan: Plan, timing: Timing
         notes=tuple(notes),
         timeline=timing.timeline.table(gpu, plan.portion.bandwidth) if timing.timeline else None,
     )
+    return with_energy(profile, code, gpu)

@@ -4,6 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from cyclestack.report.costs import by_pc, costs, has_level, records
+from cyclestack.report.energy import energy_document
 from cyclestack.sim.profile import KernelProfile, Profile
 
 JSON_FORMAT = 1
@@ -30,6 +31,7 @@ def _kernel_document(kernel: KernelProfile, gpu: str) -> dict[str, Any]:
         "coverage": asdict(kernel.coverage),
         "outside": dict(kernel.outside),
         "metrics": dict(kernel.metrics),
+        "energy": energy_document(kernel),
         "notes": list(kernel.notes),
         "instructions": _instructions(kernel),
         "source_lines": records(costs(kernel, "line")) if has_level(kernel, "line") else [],
@@ -44,6 +46,9 @@ def _instructions(kernel: KernelProfile) -> list[dict[str, Any]]:
         "warp_states_not_issued": by_pc(kernel.warp_states, "reason", "not_issued"),
         "events": by_pc(kernel.events, "event", "count"),
     }
+    if kernel.energy is not None:
+        joules = kernel.energy.groupby(["pc", "component"], as_index=False)[["joules"]].sum()
+        tables["joules"] = by_pc(joules, "component", "joules")
     return [
         row | {name: table.get(row["pc"], {}) for name, table in tables.items()}
         for row in records(kernel.instructions)

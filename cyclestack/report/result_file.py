@@ -25,6 +25,7 @@ _COLUMNS = {
     "stacks": (("pc", "cycles"), ("component",)),
     "warp_states": (("pc", "warp_cycles", "not_issued"), ("reason",)),
     "events": (("pc", "count"), ("event",)),
+    "energy": (("pc", "amount", "joules"), ("component", "activity", "origin")),
 }
 
 

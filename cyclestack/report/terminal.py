@@ -11,6 +11,7 @@ from rich.text import Text
 from cyclestack.models.gpu import Gpu
 from cyclestack.report.causes import Cause, cycles_by_cause
 from cyclestack.report.costs import LEVELS, Level, costs, has_level, records, source_place, whole_stack
+from cyclestack.report.energy import energy_sentence
 from cyclestack.sim.profile import KernelProfile, Profile
 
 _TITLES = {"instruction": "Costliest instructions", "line": "By source line", "ptx": "By PTX instruction"}
@@ -106,6 +107,8 @@ def _kernel_view(
         elif by:
             yield Text(f"\nThe input has no such line information; --by {by} needs CUDA source or PTX.")
     yield Text()
+    if kernel.energy is not None:
+        yield Text(energy_sentence(kernel), "dim")
     yield Text(_coverage(kernel, gpu), "dim")
     yield from (Text(f"Note: {note}", "dim") for note in kernel.notes)
 

@@ -1,0 +1,50 @@
+"""How much floating-point work an instruction does, counted as Nsight Compute's roofline counts it."""
+
+import re
+from math import prod
+
+from cyclestack.isa.program import Instruction
+
+PRECISIONS = ("fp64", "fp32", "fp16", "tensor")
+
+_LANE_FLOPS = {
+    "fp64": {"DADD": 1, "DMUL": 1, "DFMA": 2},
+    "fp32": {"FADD": 1, "FMUL": 1, "FFMA": 2, "FADD2": 2, "FMUL2": 2, "FFMA2": 4},
+    "fp16": {"HADD2": 2, "HMUL2": 2, "HFMA2": 4},
+}
+_FLOATING_MATRICES = frozenset({"DMMA", "HMMA", "OMMA", "QMMA", "HGMMA", "QGMMA"})
+_MATRIX_SHAPE = re.compile(r"(16|8)(8)(\d+)|(\d+)x(\d+)x(\d+)")
+_WARPS_PER_WARPGROUP = 4
+_WARP_LANES = 32
+
+
+def matrix_macs(instruction: Instruction) -> int:
+    """Give the multiply-adds of one warp's matrix instruction; 0 for any other."""
+    shape = next(filter(None, map(_MATRIX_SHAPE.fullmatch, instruction.modifiers)), None)
+    if shape is None or not instruction.opcode.endswith("MMA"):
+        return 0
+    macs = prod(int(side) for side in shape.groups() if side)
+    if instruction.opcode == "HMMA" and shape[0] == "884":
+        # Volta does four such products in four steps, or in two when it accumulates in FP16.
+        return macs if "F32" in instruction.modifiers else 2 * macs
+    return macs // _WARPS_PER_WARPGROUP if instruction.opcode.endswith("GMMA") else macs
+
+
+def lane_flops(instruction: Instruction) -> tuple[str, float] | None:
+    """Give the precision and the FLOPs for each enabled lane.
+
+    >>> from cyclestack.isa.sass import parse_instruction
+    >>> lane_flops(parse_instruction("HMMA.16816.F32 R4, R8, R12, R4"))
+    ('tensor', 128.0)
+    """
+    if instruction.opcode in _FLOATING_MATRICES:
+        return "tensor", 2 * matrix_macs(instruction) / _WARP_LANES
+    opcode = instruction.opcode.removesuffix("32I").removesuffix("_")
+    if opcode == "HFMA2" and _only_moves_a_constant(instruction):
+        return None
+    return next(((name, flops[opcode]) for name, flops in _LANE_FLOPS.items() if opcode in flops), None)
+
+
+def _only_moves_a_constant(instruction: Instruction) -> bool:
+    """ptxas loads a literal with `HFMA2 R0, -RZ, RZ, high, low` to spare the other pipes."""
+    return ", -RZ, RZ," in instruction.text

@@ -1,0 +1,153 @@
+"""Energy coefficients: picojoules for each unit of each activity, and how they follow the clock."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import numpy as np
+import tomli_w
+from numpy.typing import ArrayLike, NDArray
+from pydantic import BaseModel, Field, PositiveFloat, ValidationError, model_validator
+
+from cyclestack.errors import InputError, did_you_mean
+from cyclestack.isa.files import read_toml, replacing
+from cyclestack.models.gpu import Gpu
+from cyclestack.models.loading import default_gpu
+
+ENERGY_FORMAT = 1
+ENERGY_FOLDER = Path(__file__).parent / "energy_presets"
+_MODEL_OF_SM = {70: "v100", 80: "a100", 86: "a40", 89: "l40", 90: "h200", 120: "l40"}
+
+
+@dataclass(frozen=True)
+class Activity:
+    component: str
+    unit: str
+    on_core_rail: bool = True  # so its energy grows with the square of the core voltage
+
+
+ACTIVITIES = {
+    "board": Activity("static", "nanosecond", on_core_rail=False),
+    "clock": Activity("static", "SM cycle"),
+    "busy": Activity("static", "SM cycle with a resident warp"),
+    "issue": Activity("issue", "warp instruction"),
+    "registers": Activity("registers", "word read or written by a lane"),
+    "integer": Activity("pipes", "lane instruction"),
+    "fp16": Activity("pipes", "lane instruction"),
+    "fp32": Activity("pipes", "lane instruction"),
+    "fp64": Activity("pipes", "lane instruction"),
+    "special": Activity("pipes", "lane instruction"),
+    "tensor": Activity("pipes", "16-bit multiply-add"),
+    "shared": Activity("shared", "wavefront"),
+    "l1": Activity("l1", "sector"),
+    "l2": Activity("l2", "sector"),
+    "dram": Activity("dram", "sector", on_core_rail=False),
+}
+ON_CORE_RAIL = np.array([activity.on_core_rail for activity in ACTIVITIES.values()])
+COMPONENTS = tuple(dict.fromkeys(activity.component for activity in ACTIVITIES.values()))
+
+# "apportioned": the readings fix only its sum with others, and the split is the starting model's.
+EnergyOrigin = Literal["fitted", "apportioned", "carried over", "assumed"]
+
+
+class _Spec(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    pass
+
+
+class Coefficient(_Spec, frozen=True):
+    picojoules: Annotated[float, Field(ge=0)]  # at the reference clock
+    origin: EnergyOrigin
+    source: str
+
+
+class VoltageCurve(_Spec, frozen=True):
+    """The core voltage against the clock, both over their reference values. It is flat beyond its ends."""
+
+    reference_mhz: PositiveFloat
+    clocks: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
+    voltages: tuple[PositiveFloat, ...]
+    origin: EnergyOrigin
+    source: str
+
+    @model_validator(mode="after")
+    def _is_a_curve(self) -> Self:
+        if len(self.voltages) != len(self.clocks) or (np.diff(self.clocks) <= 0).any():
+            raise ValueError("needs rising clocks, and a voltage for each")
+        return self
+
+    def squared_at(self, clock_mhz: ArrayLike) -> NDArray[np.float64]:
+        relative = np.asarray(clock_mhz, float) / self.reference_mhz
+        return np.asarray(np.interp(relative, self.clocks, np.square(self.voltages)))
+
+
+class EnergyModel(_Spec, frozen=True):
+    name: str  # of the GPU whose readings it was fitted to
+    voltage: VoltageCurve
+    coefficients: Mapping[str, Coefficient]
+
+    @model_validator(mode="after")
+    def _covers_every_activity(self) -> Self:
+        if odd := self.coefficients.keys() ^ ACTIVITIES.keys():
+            raise ValueError(f"{min(odd)!r} is missing or unknown; give each of {', '.join(ACTIVITIES)}")
+        return self
+
+    def joules_per_unit(self, clock_mhz: ArrayLike) -> NDArray[np.float64]:
+        """Give a last axis in the order of ACTIVITIES."""
+        picojoules = np.array([self.coefficients[name].picojoules for name in ACTIVITIES])
+        squared = self.voltage.squared_at(clock_mhz)[..., None]
+        return np.asarray(1e-12 * picojoules * np.where(ON_CORE_RAIL, squared, 1.0))
+
+    def carried_over(self, reference_mhz: float) -> "EnergyModel":
+        """Give the model for another chip, which is taken to reach the same voltage at its own top clock."""
+        voltage = self.voltage.model_copy(
+            update={"reference_mhz": reference_mhz, "origin": _carried(self.voltage.origin)}
+        )
+        coefficients = {
+            name: each.model_copy(update={"origin": _carried(each.origin)})
+            for name, each in self.coefficients.items()
+        }
+        return EnergyModel(name=self.name, voltage=voltage, coefficients=coefficients)
+
+
+def _carried(origin: EnergyOrigin) -> EnergyOrigin:
+    return "assumed" if origin == "assumed" else "carried over"
+
+
+def energy_model_for(gpu: Gpu) -> EnergyModel:
+    """Give the model that was fitted on this GPU, or else carry over that of the nearest architecture."""
+    for word in re.findall(r"[a-z0-9]+", gpu.name.lower()):
+        if word in _MODEL_OF_SM.values():
+            return _preset(word)
+    nearest = max(version for version in _MODEL_OF_SM if version <= gpu.sm_version)
+    return _preset(_MODEL_OF_SM[nearest]).carried_over(default_gpu(gpu.sm_version).clock_mhz)
+
+
+def load_energy_model(name_or_path: str | Path) -> EnergyModel:
+    path, presets = Path(name_or_path), [each.stem for each in ENERGY_FOLDER.glob("*.toml")]
+    if str(name_or_path) in presets:
+        return _preset(str(name_or_path))
+    if not path.suffix and not path.exists():
+        raise InputError(f"{path}: no energy model has this name; {did_you_mean(str(path), presets)}")
+    table = read_toml(path)
+    if (version := table.pop("format", ENERGY_FORMAT)) != ENERGY_FORMAT:
+        raise InputError(f"{path}: format {version!r} is not known to this release; upgrade cyclestack")
+    try:
+        return EnergyModel.model_validate(table)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = ".".join(map(str, fault["loc"])) or "coefficients"
+        cause = fault["msg"].removeprefix("Value error, ")
+        raise InputError(f"{path}: {key}: {cause}; a power fit writes such a file") from None
+
+
+@cache
+def _preset(name: str) -> EnergyModel:
+    return load_energy_model(ENERGY_FOLDER / f"{name}.toml")
+
+
+def write_energy_model(path: Path, model: EnergyModel) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(tomli_w.dumps({"format": ENERGY_FORMAT, **model.model_dump()}), encoding="utf-8")
