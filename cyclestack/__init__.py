@@ -19,6 +19,8 @@ _HOMES = {
     "run": "cyclestack.api.run",
     "save": "cyclestack.report.result_file",
     "load": "cyclestack.report.result_file",
+    "explain": "cyclestack.api.explain",
+    "sweep": "cyclestack.api.sweep",
     "diff": "cyclestack.api.diff",
     "load_sweep": "cyclestack.explore.results",
     "show": "cyclestack.api.show",

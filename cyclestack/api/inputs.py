@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Protocol, TypeAlias
 
 from cyclestack.errors import InputError
-from cyclestack.examples import example_source
+from cyclestack.examples import EXAMPLE_PREFIX, example_source
 from cyclestack.isa.names import kernel_filter, no_kernel_error
 from cyclestack.isa.program import Program
 from cyclestack.isa.reader import read_program
@@ -15,8 +15,6 @@ from cyclestack.measure.recognising import is_profile
 from cyclestack.models.gpu import Gpu
 from cyclestack.models.loading import PRESETS, load_gpu
 from cyclestack.traces.recorded import RecordedLaunch, Recording
-
-_EXAMPLE_PREFIX = "example:"
 
 
 class CompiledTritonKernel(Protocol):
@@ -30,8 +28,8 @@ GpuChoice: TypeAlias = PathLike | Gpu | None
 
 def input_path(input: Input) -> Path:
     """Give the file or folder that holds the input."""
-    if isinstance(input, str) and input.startswith(_EXAMPLE_PREFIX):
-        return example_source(input.removeprefix(_EXAMPLE_PREFIX))
+    if isinstance(input, str) and input.startswith(EXAMPLE_PREFIX):
+        return example_source(input.removeprefix(EXAMPLE_PREFIX))
     if isinstance(input, str | os.PathLike):
         return Path(input)
     if folder := cache_folder(input):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from cyclestack import __version__
 from cyclestack.api.workload import GpuChoice, Input, LaunchChoice, PathLike, open_workload
+from cyclestack.explore.what_if import with_ideal
 from cyclestack.models.counter_design import DesignChoice
 from cyclestack.sim.profile import Profile
 
@@ -19,6 +20,7 @@ def run(
     defines: Sequence[str] = (),
     full: bool = False,
     warm: bool = False,
+    ideal: Sequence[str] = (),
     counters: DesignChoice = "gpu",
     progress: Callable[[str, float], None] | None = None,
 ) -> Profile:
@@ -28,6 +30,7 @@ def run(
     `launch` is a launch file, or its keys as a mapping, or a list of those. In a mapping, `args` may
     hold NumPy arrays and scalars: `{"grid": 4, "block": 256, "args": [np.float32(2), x, y, len(x)]}`.
     `gpu` is a preset's name, a file or a `Gpu`, and `overrides` changes its fields by dotted key.
+    `ideal` names causes to remove, such as "l2_miss" or "bank_conflict".
     `counters` is the design of the counter hardware that the metrics are read from.
     """
     from cyclestack.sim.simulate import simulate
@@ -41,7 +44,6 @@ def run(
         include_dirs=include_dirs,
         defines=defines,
     )
-    kernels = simulate(
-        workload.traces(), workload.gpu, full=full, warm=warm, counters=counters, progress=progress
-    )
-    return Profile(kernels, workload.gpu, workload.input_sha256, __version__)
+    target = with_ideal(workload.gpu, ideal)
+    kernels = simulate(workload.traces(), target, full=full, warm=warm, counters=counters, progress=progress)
+    return Profile(kernels, target, workload.input_sha256, __version__)

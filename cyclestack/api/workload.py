@@ -31,6 +31,7 @@ from cyclestack.traces.recorded import RecordedLaunch, open_recording
 from cyclestack.traces.trace import Trace
 
 __all__ = [
+    "Code",
     "GpuChoice",
     "Input",
     "LaunchChoice",
@@ -51,6 +52,26 @@ class Workload:
     gpu: Gpu
     input_sha256: str
     traces: Callable[[], Iterator[Trace]]  # the launches in order, from the start at each call
+    code: "Code | None" = None  # None for a recorded trace
+
+
+@dataclass(frozen=True)
+class Code:
+    """All that the emulator needs, as plain data that can go to another process."""
+
+    program: Program
+    launches: Sequence[Launch]
+    sm: int  # where the code does not tell
+    path: Path
+    pattern: str | None
+
+    def traces(self) -> Iterator[Trace]:
+        from cyclestack.traces.emulator import emulate
+
+        return _matching(emulate(self.program, self.launches, default_sm=self.sm), self.pattern, self.path)
+
+    def workload(self, gpu: Gpu, input_sha256: str) -> Workload:
+        return Workload(gpu, input_sha256, lambda: _for_gpu(self.traces(), gpu), self)
 
 
 def open_workload(
@@ -95,13 +116,8 @@ def _replayed(launches: Sequence[RecordedLaunch], gpu: Gpu, files: Sequence[Path
 def _emulated(
     program: Program, launches: Sequence[Launch], gpu: Gpu, path: Path, pattern: str | None
 ) -> Workload:
-    from cyclestack.traces.emulator import emulate
-
-    def traces() -> Iterator[Trace]:
-        return _for_gpu(_matching(emulate(program, launches, default_sm=gpu.sm_version), pattern, path), gpu)
-
     files = sorted(filter(Path.is_file, path.iterdir())) if path.is_dir() else [path]
-    return Workload(gpu, _sha256(files), traces)
+    return Code(program, launches, gpu.sm_version, path, pattern).workload(gpu, _sha256(files))
 
 
 def _code_and_launches(

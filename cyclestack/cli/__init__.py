@@ -20,6 +20,7 @@ from cyclestack.errors import InputError
 COMMANDS = {
     "run": "Simulate a kernel and show what each instruction costs, and why.",
     "show": "Show a saved result again.",
+    "sweep": "Simulate kernels over a space of GPUs, counter designs, launches and macros.",
     "diff": "Show what changed between two results, by kernel, stack component and instruction.",
     "compare": "Set a simulated result beside measurements from a real GPU.",
     "blame": "Turn a real GPU's stall samples into cycle stacks, with no simulation.",

@@ -7,8 +7,9 @@ import typer
 
 import cyclestack
 from cyclestack.cli import options
-from cyclestack.cli.output import progress_bar
+from cyclestack.cli.output import print_json, print_view, progress_bar
 from cyclestack.cli.show import print_profile
+from cyclestack.report.findings import explanation_document, findings_view
 
 
 def command(
@@ -21,6 +22,17 @@ def command(
     defines: options.Defines = None,
     full: options.Full = False,
     warm: options.Warm = False,
+    ideal: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--ideal",
+            metavar="EVENT",
+            help="Remove a cause: l2_miss, bank_conflict, uncoalesced, barrier, icache_miss or const_miss.",
+        ),
+    ] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Rerun without each large cause, and rank them by the speed-up.")
+    ] = False,
     counters: Annotated[
         str, typer.Option(metavar="NAME|FILE", help="The counter design that the metrics are read from.")
     ] = "gpu",
@@ -36,7 +48,7 @@ def command(
     """Simulate a kernel and show what each instruction costs, and why."""
     options.check_writable(output, input, launch, gpu)
     with progress_bar() as progress:
-        profile = cyclestack.run(
+        result = (cyclestack.explain if explain else cyclestack.run)(
             input,
             launch=launch,
             gpu=gpu,
@@ -46,9 +58,16 @@ def command(
             defines=defines or (),
             full=full,
             warm=warm,
+            ideal=ideal or (),
             counters=counters,
             progress=progress,
         )
+    profile = result.profile if explain else result
     if output is not None:
         cyclestack.save(profile, output)
-    print_profile(profile, by=by, top=top, launches=launches, as_json=as_json)
+    if explain and as_json:
+        print_json(explanation_document(result))
+    else:
+        print_profile(profile, by=by, top=top, launches=launches, as_json=as_json)
+    if explain and not as_json:
+        print_view(findings_view(result))

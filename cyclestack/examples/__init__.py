@@ -4,6 +4,7 @@ from pathlib import Path
 
 from cyclestack.errors import InputError, did_you_mean
 
+EXAMPLE_PREFIX = "example:"
 _FOLDER = Path(__file__).parent
 
 
@@ -15,3 +16,10 @@ def example_source(name: str) -> Path:
     if name not in (names := example_names()):
         raise InputError(f"example:{name}: there is no such example; {did_you_mean(name, names)}")
     return _FOLDER / f"{name}.cu"
+
+
+def example_study(name: str) -> Path:
+    studies = {path.stem: path for path in (_FOLDER / "studies").glob("*.toml")}
+    if name not in studies:
+        raise InputError(f"example:{name}: there is no such study; {did_you_mean(name, studies)}")
+    return studies[name]

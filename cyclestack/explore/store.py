@@ -55,6 +55,14 @@ def point_path(folder: Path, point: str) -> Path:
     return folder / "points" / f"{point}.result"
 
 
+def make_folder(folder: Path) -> None:
+    try:
+        for part in ("points", "traces"):
+            (folder / part).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be made a folder: {error.strerror}; choose another") from None
+
+
 def _failure_path(folder: Path, point: str) -> Path:
     return point_path(folder, point).with_suffix(".failed")
 

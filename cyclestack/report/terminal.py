@@ -110,6 +110,8 @@ def _kernel_view(
     if kernel.energy is not None:
         yield Text(energy_sentence(kernel), "dim")
     yield Text(_coverage(kernel, gpu), "dim")
+    if gpu.ideal:
+        yield Text(f"What-if: simulated with no {' and no '.join(gpu.ideal)}.")
     yield from (Text(f"Note: {note}", "dim") for note in kernel.notes)
 
 

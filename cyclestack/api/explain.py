@@ -1,0 +1,15 @@
+"""`cyclestack.explain`, which is `run --explain`."""
+
+from typing import Any
+
+from cyclestack.api.run import run
+from cyclestack.api.workload import Input
+from cyclestack.explore.what_if import Explanation, explain_profile
+
+
+def explain(input: Input, **options: Any) -> Explanation:
+    """Run as `run` does, then again without each of the largest causes, and rank them by the speed-up."""
+    profile = run(input, **options)
+    return explain_profile(
+        profile, lambda event: run(input, **options | {"ideal": [*profile.gpu.ideal, event]})
+    )

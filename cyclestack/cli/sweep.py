@@ -1,0 +1,58 @@
+"""`cyclestack sweep`."""
+
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import cyclestack
+from cyclestack.cli import options
+from cyclestack.cli.output import print_json, print_view, progress_bar, tell
+from cyclestack.report.sweeps import sweep_document, sweep_view
+
+ALL_FAILED_STATUS = 1
+_LOG_SECONDS = 30
+
+
+def command(
+    study: Annotated[str, typer.Argument(metavar="STUDY", help="A study's TOML file, or example:caches.")],
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="DIR", help="Keep the points and the tables here.")
+    ],
+    jobs: Annotated[
+        int | None,
+        typer.Option("--jobs", min=1, metavar="N", help="Local processes. Default: one for each core."),
+    ] = None,
+    scheduler: Annotated[
+        str | None,
+        typer.Option("--scheduler", metavar="ADDRESS", help="Run the points on this Dask cluster."),
+    ] = None,
+    top: options.Top = 10,
+    as_json: options.AsJson = False,
+) -> None:
+    """Simulate kernels over a space of GPUs, counter designs, launches and macros."""
+    with progress_bar() as bar:
+        progress = bar if sys.stderr.isatty() else _logged_progress()
+        sweep = cyclestack.sweep(study, output, jobs=jobs, scheduler=scheduler, progress=progress)
+    if as_json:
+        print_json(sweep_document(sweep))
+    else:
+        print_view(sweep_view(sweep, top))
+    if len(sweep.failures) == len(sweep.table):
+        raise typer.Exit(ALL_FAILED_STATUS)
+
+
+def _logged_progress() -> Callable[[str, float], None]:
+    """A batch job has no terminal, but someone reads its log."""
+    last_seconds = time.monotonic()
+
+    def progress(activity: str, fraction_done: float) -> None:
+        nonlocal last_seconds
+        if time.monotonic() - last_seconds >= _LOG_SECONDS:
+            last_seconds = time.monotonic()
+            tell(activity)
+
+    return progress

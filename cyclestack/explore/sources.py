@@ -1,0 +1,91 @@
+"""What a worker gets its traces from: a trace file, or the code and its launches."""
+
+import hashlib
+import json
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path, PureWindowsPath
+
+import numpy as np
+
+from cyclestack.api.workload import Code, Workload
+from cyclestack.explore.store import digest, intact_archive, model_version
+from cyclestack.isa.program import Kernel, SourceLine
+from cyclestack.sim.census import take_census
+from cyclestack.traces.trace import Trace
+from cyclestack.traces.trace_file import TRACE_FORMAT, read_trace_file, write_trace_file
+
+# Of a longer launch a point times only a sample, which is quicker to emulate than the whole is to record.
+MAX_RECORDED_STEPS = 16_000_000
+
+
+@dataclass(frozen=True)
+class Recorded:
+    key: str
+    path: Path
+    content: bytes | None = None  # for a worker that cannot see `path`
+
+    def load(self) -> list[Trace]:
+        if self.content is None:
+            return [launch.load() for launch in read_trace_file(self.path)]
+        # The archive keeps the file open, which outlasts its name.
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            copy = Path(folder) / self.path.name
+            copy.write_bytes(self.content)
+            return Recorded(self.key, copy).load()
+
+
+Source = Recorded | Code
+
+
+def portable(source: Source) -> Source:
+    return replace(source, content=source.path.read_bytes()) if isinstance(source, Recorded) else source
+
+
+def choose_source(key: str, workload: Workload, points: int, folder: Path) -> Source:
+    """Record the trace in `folder`, unless it is there already or recording would cost more than it saves."""
+    path = folder / "traces" / f"{key}.trace"
+    if not intact_archive(path, "trace", TRACE_FORMAT):
+        if workload.code and (points == 1 or _is_long(workload.traces())):
+            return workload.code
+        write_trace_file(workload.traces(), path, lambda activity, fraction_done: None)
+    return Recorded(key, path)
+
+
+def _is_long(traces: Iterable[Trace]) -> bool:
+    steps = 0.0
+    for trace in traces:
+        steps += take_census(trace, None).steps_per_block * trace.shape.blocks
+        if steps > MAX_RECORDED_STEPS:
+            return True
+    return False
+
+
+def code_hash(workload: Workload) -> str:
+    """Hash what was compiled, so that an edit to a header counts and a move to another folder does not."""
+    if not workload.code:
+        return workload.input_sha256
+    return digest([[*_described(kernel)] for kernel in workload.code.program.kernels], workload.code.sm)
+
+
+def trace_hash(workload: Workload, code_hash: str, pattern: str | None) -> str:
+    launches = (
+        [each.model_dump(exclude={"origin"}) for each in workload.code.launches] if workload.code else []
+    )
+    return digest(model_version(), code_hash, pattern, json.dumps(launches, default=_contents))
+
+
+def _described(kernel: Kernel) -> Iterator[str]:
+    yield repr(replace(kernel, origin="", instructions=()))
+    for each in kernel.instructions:
+        yield repr(replace(each, operands=(), source=_unplaced(each.source), ptx=_unplaced(each.ptx)))
+
+
+def _unplaced(line: SourceLine | None) -> SourceLine | None:
+    return line and replace(line, file=PureWindowsPath(line.file).name)
+
+
+def _contents(value: object) -> str:
+    """An argument's file counts by its array alone."""
+    return hashlib.sha256(value.tobytes()).hexdigest() if isinstance(value, np.ndarray) else ""
