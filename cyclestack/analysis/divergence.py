@@ -1,0 +1,239 @@
+"""The divergence map: which branches idle a warp's lanes, and what that costs in cycles.
+
+It needs only counts per instruction and cycle stacks, so a simulation and a measured profile go one way.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from cyclestack.errors import InputError
+from cyclestack.isa.cfg import BasicBlock, basic_blocks, branch_target, reachable
+from cyclestack.isa.instructions import parse_instruction
+from cyclestack.isa.opcode_classes import Role
+from cyclestack.isa.opcodes import classify
+from cyclestack.isa.program import Instruction
+from cyclestack.isa.reconvergence import Region, regions
+from cyclestack.isa.uniformity import is_branch, shows_its_operands, uniform_branches
+from cyclestack.measure.blame.stacks import measured_stacks
+from cyclestack.measure.measurement import Measurement
+from cyclestack.sim.profile import KernelProfile
+from cyclestack.sim.tables import instruction_table
+from cyclestack.traces.counts import COUNT_NAMES
+from cyclestack.traces.jit import Array
+from cyclestack.traces.trace import WARP_LANES
+
+_PLACE = ["pc", "text", "file", "line", "source"]
+_COUNTS = ["executed", "thread_executed", "predicated_on", "divergent_branches"]
+
+
+@dataclass(frozen=True, eq=False)
+class DivergenceMap:
+    """One launch. Lanes are counted once for each instruction that they sit out."""
+
+    name: str
+    kind: str  # "simulated" or "measured"
+    cycles: float | None  # None, and NaN in the tables, where a profile has no cycles or no stall samples
+    # The costliest first: pc, text, file, line, source, block, visits, divergences, lanes_lost, cycles_lost,
+    # reconverges_at (a pc, or -1), and uniform: whether it is proved never to diverge.
+    branches: pd.DataFrame
+    # pc, text, file, line, source, block, executed, lanes_idle, lanes_predicated_off, cycles_predicated_off.
+    instructions: pd.DataFrame
+    # The control-flow graph: block, first_pc, last_pc, executed, mean_lanes, successors (a list of blocks).
+    blocks: pd.DataFrame
+    notes: tuple[str, ...] = ()
+
+    @property
+    def lines(self) -> pd.DataFrame:
+        """Sums for each source line; empty where the input has no line information."""
+        keys = ["file", "line", "source"]
+        sums = ["visits", "divergences", "lanes_lost", "cycles_lost", "lanes_idle", "lanes_predicated_off"]
+        rows = pd.concat([self.branches, self.instructions])
+        rows = rows[pd.to_numeric(rows["line"]).fillna(0) > 0].fillna({"file": "", "source": ""})
+        table = rows.groupby(keys, as_index=False)[sums].sum()
+        table = table.astype({name: "int64" for name in sums if name != "cycles_lost"})
+        return table.assign(**{name: np.nan for name in sums[:4] if self.branches[name].isna().any()})
+
+
+def simulated_map(kernel: KernelProfile) -> DivergenceMap:
+    table = kernel.instructions
+    code = [parse_instruction(text, pc) for text, pc in zip(table["text"], table["pc"].tolist(), strict=True)]
+    return _map(kernel.name, "simulated", kernel.cycles, code, table, kernel.stacks)
+
+
+def measured_map(measurement: Measurement) -> DivergenceMap:
+    if measurement.kernel is None or not set(_COUNTS[:-1]) <= set(measurement.counts):
+        raise InputError(
+            f"{measurement.origin}: lacks the code or the counts per instruction; profile with "
+            "ncu --set full, and give the report or its source page"
+        )
+    code = measurement.kernel.instructions
+    counts = measurement.counts.set_index("pc").reindex([each.pc for each in code], fill_value=0)
+    counts = counts.reindex(columns=list(COUNT_NAMES), fill_value=0)
+    table = instruction_table(measurement.kernel, counts.to_numpy())
+    if "divergent_branches" not in measurement.counts:
+        table = table.drop(columns="divergent_branches")
+    timed = measured_stacks(measurement) if not measurement.samples.empty else None
+    if timed is None or timed.cycles is None:
+        return _map(measurement.name, "measured", None, code, table, None)
+    return _map(measurement.name, "measured", timed.cycles, code, table, timed.stacks)
+
+
+@dataclass(frozen=True)
+class _Span:
+    """The instructions that run while some of a branch's lanes wait, and the lanes that entered them."""
+
+    members: Array
+    entering_lanes: float  # the mean for each issue
+    meeting: int | None  # a position
+
+
+def _map(
+    name: str,
+    kind: str,
+    cycles: float | None,
+    code: Sequence[Instruction],
+    table: pd.DataFrame,
+    stacks: pd.DataFrame | None,
+) -> DivergenceMap:
+    executed, lanes, enabled, divergences = table.reindex(columns=_COUNTS, fill_value=0).to_numpy(np.int64).T
+    is_counted, uniform = "divergent_branches" in table, uniform_branches(code)
+    blocks = basic_blocks(code)
+    block_of = np.repeat(np.arange(len(blocks)), [len(block.instructions) for block in blocks])
+    positions = [i for i, each in enumerate(code) if is_branch(each) or divergences[i]]
+    # Nsight Compute calls no EXIT divergent, but the lanes that leave early are lost all the same.
+    uncounted = {i for i in positions if not is_counted or classify(code[i]).role is Role.EXIT} - uniform
+    splitting = [i for i in positions if divergences[i] or (i in uncounted and 0 < enabled[i] < lanes[i])]
+    found = regions(blocks)
+    spans = {i: _span(code, blocks, found, block_of, i, executed, lanes) for i in splitting}
+    plain, switching = _cycles(table, stacks)
+    lost = _losses(spans, executed, lanes, divergences, plain, switching)
+    meetings = [spans[i].meeting if i in spans else None for i in positions]
+    place = table[_PLACE].assign(block=block_of)
+    branches = place.iloc[positions].assign(
+        visits=executed[positions],
+        divergences=divergences[positions] if is_counted else np.nan,
+        lanes_lost=lost[positions, 0].round().astype(np.int64),
+        cycles_lost=np.nan if stacks is None else lost[positions, 1],
+        reconverges_at=[-1 if each is None else code[each].pc for each in meetings],
+        uniform=[i in uniform for i in positions],
+    )
+    instructions = place.assign(
+        executed=executed,
+        lanes_idle=WARP_LANES * executed - lanes,
+        # A branch's false guard is a lane that falls through, not one that is wasted.
+        lanes_predicated_off=np.where([is_branch(each) for each in code], 0, lanes - enabled),
+    )
+    share = instructions["lanes_predicated_off"] / np.maximum(WARP_LANES * executed, 1)
+    notes = [] if stacks is not None else ["no cycles: that needs the raw page and stall samples"]
+    if not is_counted:
+        notes.append("the profile has no column of divergent branches, so only the lanes lost are known")
+    if not shows_its_operands(code):
+        notes.append("a trace shows no predicates, so no branch is proved uniform, and spans are inferred")
+    return DivergenceMap(
+        name,
+        kind,
+        cycles,
+        branches.sort_values(["cycles_lost", "lanes_lost"], ascending=False, ignore_index=True),
+        instructions.assign(cycles_predicated_off=share * plain),
+        _block_table(code, blocks, executed, lanes),
+        tuple(notes),
+    )
+
+
+def _span(
+    code: Sequence[Instruction],
+    blocks: Sequence[BasicBlock],
+    found: dict[int, Region],
+    block_of: Array,
+    branch: int,
+    executed: Array,
+    lanes: Array,
+) -> _Span:
+    block = int(block_of[branch])
+    if classify(code[branch]).role is Role.EXIT:
+        after = reachable([each.successors for each in blocks], blocks[block].successors)
+        region = Region(frozenset(after), None, frozenset())
+    elif block in found and (shows_its_operands(code) or branch_target(code[branch]) is not None):
+        region = found[block]
+    else:
+        return _inferred_span(branch, executed, lanes)
+    members = np.isin(block_of, list(region.blocks))
+    meeting = None
+    if region.meeting is not None:
+        # Each side runs the top of the block by itself, up to the instruction that gathers them.
+        top = blocks[region.meeting].instructions
+        gathering = next((i for i in top if classify(code[i]).role is Role.RECONVERGE), None)
+        meeting = top[0] if gathering is None else gathering
+        members[top[0] : meeting + (gathering is not None)] = True
+    entries = [branch]
+    if block in region.blocks:  # a loop, whose own branch already runs with fewer lanes
+        outside = {other for each in region.blocks for other in blocks[each].predecessors} - region.blocks
+        entries = [blocks[each].instructions[-1] for each in outside] or [0]
+    return _Span(np.flatnonzero(members), lanes[entries].sum() / max(executed[entries].sum(), 1), meeting)
+
+
+def _inferred_span(branch: int, executed: Array, lanes: Array) -> _Span:
+    """With no target, take the narrower code after the branch, or else the loop that it closes."""
+    widths = lanes / np.maximum(executed, 1)
+    stop = next((i for i in range(branch + 1, len(widths)) if widths[i] >= widths[branch]), len(widths))
+    if stop > branch + 1 or stop == len(widths):
+        return _Span(np.arange(branch + 1, stop), widths[branch], stop if stop < len(widths) else None)
+    before = next((i for i in reversed(range(branch)) if widths[i] > widths[branch]), 0)
+    return _Span(np.arange(before + 1, branch + 1), widths[before], stop)
+
+
+def _cycles(table: pd.DataFrame, stacks: pd.DataFrame | None) -> tuple[Array, Array]:
+    """Give each instruction's cycles: the others, and those of splitting or gathering a warp."""
+    if stacks is None:
+        return np.full(len(table), np.nan), np.zeros(len(table))
+    rows = pd.Index(table["pc"]).get_indexer(pd.Index(stacks["pc"]))
+    cycles, switching = stacks["cycles"].to_numpy(float), stacks["component"].str.contains("divergent")
+    return np.bincount(rows, cycles * ~switching, len(table)), np.bincount(
+        rows, cycles * switching, len(table)
+    )
+
+
+def _losses(
+    spans: dict[int, _Span], executed: Array, lanes: Array, divergences: Array, plain: Array, switching: Array
+) -> Array:
+    """Give lanes and cycles for each position. Inner branches take their part of an idle lane first.
+
+    An instruction that runs with k of 32 lanes idle would be issued k/32 less often by full warps, so the
+    branch costs that part of its cycles.
+    """
+    lost = np.zeros((len(executed), 2))
+    explained = np.where(executed > 0, lanes / np.maximum(executed, 1), WARP_LANES)
+    unclaimed = switching.copy()
+    for branch in spans:
+        lost[branch, 1], unclaimed[branch] = unclaimed[branch], 0
+    sharing: dict[bytes, list[int]] = {}  # a loop's exits all have one span
+    for branch, span in sorted(spans.items(), key=lambda each: len(each[1].members)):
+        sharing.setdefault(span.members.tobytes(), []).append(branch)
+    for group in sharing.values():
+        members = spans[group[0]].members
+        idle = np.maximum(max(spans[each].entering_lanes for each in group) - explained[members], 0)
+        cycles = np.nansum(idle / WARP_LANES * plain[members]) + unclaimed[members].sum()
+        weights = np.maximum(divergences[group], 1)
+        lost[group] += np.outer(weights / weights.sum(), [idle @ executed[members], cycles])
+        explained[members] += idle
+        unclaimed[members] = 0
+    return lost
+
+
+def _block_table(
+    code: Sequence[Instruction], blocks: Sequence[BasicBlock], executed: Array, lanes: Array
+) -> pd.DataFrame:
+    first, last = ([block.instructions[end] for block in blocks] for end in (0, -1))
+    return pd.DataFrame(
+        {
+            "block": range(len(blocks)),
+            "first_pc": [code[i].pc for i in first],
+            "last_pc": [code[i].pc for i in last],
+            "executed": executed[last],
+            "mean_lanes": lanes[last] / np.maximum(executed[last], 1),
+            "successors": [list(block.successors) for block in blocks],
+        }
+    )
