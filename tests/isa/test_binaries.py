@@ -180,7 +180,7 @@ def test_damage_to_an_elf_file_never_gives_a_traceback(cubin):
         ("a.sass", b"", "is empty"),
         ("a.cubin", b"\x89PNG\r\n\x1a\n\0\0", "neither text nor a CUDA binary"),
         ("a.cu", gzip.compress(b"x", mtime=0), "a gzip archive"),
-        ("a.ncu-rep", b"NVR\0\1", "ncu --import"),
+        ("a.xlsx", b"PK\3\4\0", "save the sheet as CSV"),
         ("a.toml", b'kernel = "f"\ngrid = [1, 1, 1]\n', "holds no GPU code"),
         ("a.txt", b"__global__ void f() {}", "ends in .cu"),
         ("a.csv", b'"ID","Kernel Name","x.sum"\n"0","f","1"\n', "metrics but no code"),
