@@ -46,7 +46,7 @@ Ways = Annotated[int, Field(ge=1, le=64)]
 QueueEntries = Annotated[int, Field(ge=1, le=MAX_QUEUE_ENTRIES)]
 IdealEvent = Literal["l2_miss", "bank_conflict", "uncoalesced", "barrier", "icache_miss", "const_miss"]
 Replacement = Literal["lru", "fifo", "random"]
-WarpPolicy = Literal["greedy-youngest", "greedy-oldest", "round-robin", "oldest-block", "x1", "x2", "x3"]
+WarpPolicy = Literal["oldest-block", "greedy-youngest", "greedy-oldest", "round-robin"]
 
 
 class Origin(StrEnum):
@@ -143,6 +143,7 @@ class L1Spec(_Spec, frozen=True):
     ways: Ways
     replacement: Replacement
     latency_cycles: Annotated[int, Field(ge=8, le=100_000)]  # load to use, on a hit
+    hit_bytes_per_cycle: Rate  # back to the registers
     pending_lines: Annotated[int, Field(ge=1, le=MAX_PENDING_LINES)]  # loads awaiting L2
     return_queues: Annotated[int, Field(ge=1, le=MAX_RETURN_QUEUES)]  # warps of one queue get data in order
     port_queue_cycles: Annotated[int, Field(ge=0, le=256)]  # of packets that can wait for the port to L2

@@ -8,7 +8,7 @@ import numpy as np
 
 from cyclestack.errors import InputError
 from cyclestack.isa.opcode_classes import Latency, OpcodeClass, Pipe, Role, Space
-from cyclestack.isa.opcodes import classify
+from cyclestack.isa.opcodes import access_bytes, classify
 from cyclestack.isa.operands import ZERO_REGISTER, Constant, Immediate, Name, Register, RegisterFile
 from cyclestack.isa.program import Control, Instruction, Kernel
 from cyclestack.models.gpu import Gpu
@@ -22,6 +22,7 @@ from cyclestack.sim.records import (
     TICKS,
     WARPGROUP_SCOREBOARD,
 )
+from cyclestack.traces.coalescing import WORD_BYTES
 from cyclestack.traces.jit import Array
 from cyclestack.traces.trace import WARP_LANES
 
@@ -118,6 +119,7 @@ def _describe(instruction: Instruction, opcode: OpcodeClass, gpu: Gpu) -> dict[s
         "latency": _latency(opcode, unit, gpu),
         "dispatch_ticks": round(_dispatch_cycles(instruction, action, unit, gpu) * TICKS),
         "queue": NO_QUEUE if action < PASS else GLOBAL_QUEUE if off_chip else MIO_QUEUE,
+        "loaded_words": ceil(access_bytes(instruction) / WORD_BYTES) if opcode.role is Role.LOAD else 0,
         "constant_line": _constant_line(instruction, opcode),
         "bypasses_l1": _bypasses_l1(instruction),
         "counted_barrier": NONE,

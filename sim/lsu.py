@@ -136,8 +136,9 @@ def _complete(machine: Record, sm: Record, op: Record, now: int) -> None:
     """Pass through the data banks. The op's signature is now final."""
     lsu, hardware, warp = sm.lsu, machine.hardware, sm.warps[op.warp]
     static = machine.code[op.instruction]
-    wavefronts = max(op.wavefronts + op.shared_wavefronts, 1)
-    lsu.data_free_ticks = max(lsu.data_free_ticks, now * TICKS) + wavefronts * hardware.wavefront_ticks
+    busy_ticks = max(op.wavefronts + op.shared_wavefronts, 1) * hardware.wavefront_ticks
+    busy_ticks = max(busy_ticks, min(op.wavefronts, static.loaded_words) * hardware.write_back_ticks)
+    lsu.data_free_ticks = max(lsu.data_free_ticks, now * TICKS) + busy_ticks
     latency = hardware.l1_latency if op.lines else hardware.shared_latency
     done = (lsu.data_free_ticks - hardware.wavefront_ticks) // TICKS + 1 + latency - _PIPELINE_CYCLES
     number, op.op = op.op, NONE

@@ -131,6 +131,7 @@ def _sm_numbers(gpu: Gpu, occupancy: Occupancy) -> dict[str, int]:
         "lsu_interval": lsu.interval_cycles,
         "wavefront_ticks": _ticks(lsu.wavefront_cycles),
         "shared_latency": lsu.shared_latency_cycles,
+        "write_back_ticks": _ticks(LINE_BYTES / l1.hit_bytes_per_cycle),
         "l1_latency": l1.latency_cycles,
         # A load that misses holds its line until the data is back.
         "pending_lines": min(l1.pending_lines, occupancy.l1_cache_bytes // LINE_BYTES),

@@ -70,7 +70,7 @@ HARDWARE = record(
         read_window bank_words branch_cycles refetch_cycles switch_cycles barrier_cycles exit_cycles
         l0_lines constant_lines fetch_lines fetch_latency prefetch_lines instruction_miss constant_miss
         queue_entries global_queue_entries queue_interval lsu_interval wavefront_ticks
-        shared_latency l1_latency pending_lines pending_stores request_ticks reply_ticks
+        shared_latency l1_latency write_back_ticks pending_lines pending_stores request_ticks reply_ticks
         return_queues port_queue store_merge
         partitions slices_per_partition slice_ticks packet_ticks l2_latency l2_spread far_latency atomic_ticks
         channels dram_latency dram_read_ticks dram_write_ticks turnaround_ticks burst_sectors
@@ -81,7 +81,7 @@ HARDWARE = record(
 STATIC = record(
     *_ints("""action pipe stall_cycles yields wait_mask write_barrier read_barrier scoreboard_reason
         unit other_unit unit_cycles unit_slack unit_shared throttle latency dispatch_ticks
-        queue constant_line bypasses_l1 counted_barrier count barrier_id
+        queue loaded_words constant_line bypasses_l1 counted_barrier count barrier_id
         fetched_by_others contention_ticks"""),
     _table("bank_reads", 2, 2),  # [whether the reuse cache is warm][bank]
 )

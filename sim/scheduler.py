@@ -14,33 +14,31 @@ from cyclestack.sim.events import WARPS_EXITED
 from cyclestack.sim.issue import hazard, issue
 from cyclestack.sim.ledger import account_idle, emit, show
 from cyclestack.sim.mail import send
-from cyclestack.sim.records import BLOCK_DONE, NEVER, NONE, ROOM
+from cyclestack.sim.records import BLOCK_DONE, MAX_WARPS_PER_BLOCK, NEVER, NONE, ROOM
 from cyclestack.sim.warp import GONE, READY, RETIRING, advance
 from cyclestack.traces.jit import Array, Record, compiled
 
 WARP_POLICIES = get_args(WarpPolicy)
-_GREEDY_YOUNGEST = WARP_POLICIES.index("greedy-youngest")
-_ROUND_ROBIN = WARP_POLICIES.index("round-robin")
+_OLDEST_BLOCK, _GREEDY_YOUNGEST, _GREEDY_OLDEST, _ROUND_ROBIN = range(len(WARP_POLICIES))
+_REST_BITS = 20
 
 
 @compiled
 def _priority(policy: int, scheduler: Record, warp: Record, now: int) -> int:
     """Of the warps that can issue, the one with the highest priority does; of equals, the oldest."""
-    rested = min(now - warp.last_issue, 0xFFFFF)
+    rested = min(now - warp.last_issue, (1 << _REST_BITS) - 1)
+    greedy = warp.slot == scheduler.last_warp
+    if policy == _OLDEST_BLOCK:
+        # What stall samples show: a warp keeps its turn until it yields or has to wait. After those
+        # that have one comes the oldest block, whose warps take turns.
+        has_turn = warp.running and not warp.signature & QUEUE_FULL
+        seniority = (now - warp.born) << _REST_BITS | rested
+        return int((NEVER if greedy else NEVER // 2 + seniority) if has_turn else seniority)
     if policy == _ROUND_ROBIN:
         return int(rested)
-    running = (
-        warp.running and not warp.signature & QUEUE_FULL and not (policy == 4 and warp.signature & PIPE_BUSY)
-    )
-    if warp.slot == scheduler.last_warp and (
-        policy < 2 or running or (policy == 5 and not warp.signature & QUEUE_FULL)
-    ):
-        return NEVER
-    if policy == 6 and running:
-        return int(NEVER // 2 + 0xFFFFF - rested)
-    if policy >= 3:
-        return int((NEVER // 2 if running else 0) + ((now - warp.born) << 20 | rested))
-    return int(warp.born << 8 | warp.rank) if policy == _GREEDY_YOUNGEST else 0
+    if policy == _GREEDY_YOUNGEST:
+        return int(NEVER if greedy else warp.born * MAX_WARPS_PER_BLOCK + warp.rank)
+    return NEVER if greedy else 0
 
 
 @compiled
