@@ -29,6 +29,7 @@ _HOMES = {
     "trace": "cyclestack.api.trace",
     "gpus": "cyclestack.api.gpus",
     "examples": "cyclestack.api.examples",
+    "calibrate": "cyclestack.api.calibrate",
     "compare": "cyclestack.api.compare",
     "blame": "cyclestack.api.blame",
     "measure": "cyclestack.api.measure",

@@ -168,6 +168,7 @@ class L2Spec(_Spec, frozen=True):
     clock_ratio: Annotated[float, Field(ge=0.1, le=10)]  # L2 and crossbar clock over the SM clock
     slice_bytes_per_l2_cycle: Rate
     latency_l2_cycles: Annotated[int, Field(ge=80, le=100_000)]  # what a hit adds to l1.latency_cycles
+    miss_l2_cycles: ExtraCycles  # what a miss adds, besides dram.latency_ns
     latency_spread: Annotated[float, Field(ge=0, le=0.5)]  # near and far slices differ by up to this share
     far_latency_l2_cycles: ExtraCycles  # what the other partition adds
     atomic_l2_cycles: Rate  # between two atomics on one line
@@ -183,7 +184,7 @@ class DramSpec(_Spec, frozen=True):
     bus_bits: Annotated[int, Field(ge=16, le=1 << 16)]
     clock_mhz: Rate  # as NVML reports it: two transfers a cycle
     channels: Annotated[int, Field(ge=1, le=MAX_SLICES)]
-    latency_ns: Annotated[float, Field(ge=0, le=100_000)]  # what a miss adds to an L2 hit
+    latency_ns: Annotated[float, Field(ge=0, le=100_000)]  # from the controller to the cells and back
     loaded_latency_ns: Annotated[float, Field(ge=0, le=100_000)]  # mean wait for banks in a busy channel
     write_queue_ns: Annotated[float, Field(ge=0, le=100_000)]  # of backlog before write-backs hold up L2
     efficiency: Annotated[float, Field(ge=0.01, le=1)]  # of the pins' rate, on streaming reads

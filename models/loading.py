@@ -62,8 +62,12 @@ def preset(name: str) -> Gpu:
     return build_gpu(_preset_settings(name), f"preset {name}")
 
 
-def _preset_settings(name: str) -> list[Setting]:
-    files = [PRESET_FOLDER / "common.toml", PRESET_FOLDER / f"{name}.toml", fitted_path(name)]
+def unfitted_preset(name: str) -> Gpu:
+    return build_gpu(_preset_settings(name, fitted=False), f"preset {name}")
+
+
+def _preset_settings(name: str, fitted: bool = True) -> list[Setting]:
+    files = [PRESET_FOLDER / "common.toml", PRESET_FOLDER / f"{name}.toml", *[fitted_path(name)] * fitted]
     return [setting for path in files if path.exists() for setting in _read_settings(path)]
 
 

@@ -6,7 +6,7 @@ from math import gcd
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
-from cyclestack.traces.counts import count_launch
+from cyclestack.traces.counts import COUNT_NAMES, count_launch
 from cyclestack.traces.jit import Array
 from cyclestack.traces.trace import Trace
 
@@ -23,8 +23,16 @@ class Census:
     per_block: Array  # mean counts: [instruction, COUNT_NAMES]
 
     @property
+    def executed(self) -> Array:
+        return self.per_block[:, COUNT_NAMES.index("executed")]
+
+    @property
+    def global_sectors(self) -> Array:
+        return self.per_block[:, COUNT_NAMES.index("global_sectors")]
+
+    @property
     def steps_per_block(self) -> float:
-        return float(self.per_block[:, 0].sum())
+        return float(self.executed.sum())
 
 
 def as_table(counts: Array) -> Array:

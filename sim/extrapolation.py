@@ -4,14 +4,28 @@ from dataclasses import replace
 
 import numpy as np
 
+from cyclestack.isa.opcode_classes import Role
+from cyclestack.isa.opcodes import classify
+from cyclestack.models.gpu import Gpu
 from cyclestack.sim import causes
-from cyclestack.sim.events import DRAM_READS, DRAM_WRITES, L2_DIRTIED, PIPE_ISSUES, THREAD_INSTRUCTIONS
+from cyclestack.sim.census import Census
+from cyclestack.sim.events import (
+    DRAM_READS,
+    DRAM_WRITES,
+    L2_DIRTIED,
+    PIPE_ISSUES,
+    SHARED_WAVEFRONTS,
+    THREAD_INSTRUCTIONS,
+)
 from cyclestack.sim.ledger import STATE_BITS
 from cyclestack.sim.plan import Plan
 from cyclestack.sim.recording import Recording
-from cyclestack.sim.records import UNIT
+from cyclestack.sim.records import TICKS, UNIT
 from cyclestack.sim.simulation import Timing
+from cyclestack.traces.coalescing import SECTOR_BYTES
+from cyclestack.traces.counts import COUNT_NAMES
 from cyclestack.traces.jit import Array
+from cyclestack.traces.trace import Trace
 
 # A sampler shows these on the instruction after the one that causes them.
 _SHOWN_BEHIND = [causes.WAIT, causes.BARRIER, causes.MEMBAR, causes.DRAIN, causes.SLEEPING]
@@ -29,15 +43,16 @@ def unsteadiness(timing: Timing) -> float:
     return float(abs(first - second) / max(first, second))
 
 
-def extrapolate(
-    timing: Timing, plan: Plan, executed: Array, pipes: Array, total_blocks: int, l2_sectors: float
-) -> Recording:
-    """Give sums over the whole GPU. `executed` holds each instruction's count in the whole launch."""
+def extrapolate(timing: Timing, plan: Plan, trace: Trace, census: Census, gpu: Gpu) -> Recording:
+    """Give sums over the whole GPU."""
+    blocks = trace.shape.blocks
+    executed = np.round(census.executed * blocks)
     timed = _add_missing_waves(timing, plan)
-    whole = _scale_to_counts(timed, executed, pipes)
+    whole = _add_untimed(_scale_to_counts(timed, executed), trace, executed, census.per_block * blocks, plan)
     # The simulated SMs take as much longer as their part of the work has grown.
-    growth = _busy_cycles(whole) * plan.stands_for_blocks / total_blocks / _busy_cycles(timed)
-    return replace(whole, cycles=timed.cycles * growth, events=_with_write_backs(whole.events, l2_sectors))
+    growth = _busy_cycles(whole) * plan.stands_for_blocks / blocks / _busy_cycles(timed)
+    events = _with_write_backs(whole.events, gpu.l2.size_bytes / SECTOR_BYTES)
+    return replace(whole, cycles=timed.cycles * growth, events=events)
 
 
 def _with_write_backs(events: Array, l2_sectors: float) -> Array:
@@ -66,31 +81,40 @@ def _add_missing_waves(timing: Timing, plan: Plan) -> Recording:
     return final.plus(window, missing_steps / window.issues.sum())
 
 
-def _scale_to_counts(timed: Recording, executed: Array, pipes: Array) -> Recording:
+def _scale_to_counts(timed: Recording, executed: Array) -> Recording:
     """Let each instruction cost what it did when timed, as often as the whole launch executes it."""
     issues = timed.issues
     scale = np.divide(executed, issues, out=np.zeros(len(issues)), where=issues > 0)
     behind = np.concatenate([scale[:1], scale[:-1]])
     state_scale = np.repeat(np.where(issues > 0, scale, behind)[:, None], len(causes.REASONS), axis=1)
     state_scale[:, _SHOWN_BEHIND] = behind[:, None]
-    warp_states = timed.warp_states * state_scale[:, :, None]
-    events = timed.events * scale[:, None]
-
-    # Code that was never timed gets the mean cost of an instruction, with no cause.
-    untimed = np.flatnonzero((issues == 0) & (executed > 0))
-    mean_units = timed.stack_units.sum() / issues.sum()
-    warp_states[untimed, causes.SELECTED, 0] = executed[untimed]
-    events[untimed, PIPE_ISSUES + pipes[untimed]] = executed[untimed]
-    events[untimed, THREAD_INSTRUCTIONS] = (
-        executed[untimed] * timed.events[:, THREAD_INSTRUCTIONS].sum() / issues.sum()
-    )
-    untimed_keys = (untimed << STATE_BITS | causes.STALLED) << causes.SIGNATURE_BITS
     return replace(
         timed,
-        stack_keys=np.concatenate([timed.stack_keys, untimed_keys]),
-        stack_units=np.concatenate(
-            [timed.stack_units * scale[timed.stack_instructions], executed[untimed] * mean_units]
-        ),
+        stack_units=timed.stack_units * scale[timed.stack_instructions],
+        warp_states=timed.warp_states * state_scale[:, :, None],
+        events=timed.events * scale[:, None],
+    )
+
+
+def _add_untimed(scaled: Recording, trace: Trace, executed: Array, counts: Array, plan: Plan) -> Recording:
+    """Code that was never timed gets the mean cost of an instruction, with no cause. Its sectors are new."""
+    untimed = np.flatnonzero((scaled.issues == 0) & (executed > 0))
+    mean_units = scaled.stack_units.sum() / scaled.issues.sum()
+    events, warp_states = scaled.events.copy(), scaled.warp_states.copy()
+    own_share = 1 - np.broadcast_to(plan.sharing.fetched_ticks, len(executed)) / TICKS
+    for index in untimed:
+        opcode = classify(trace.kernel.instructions[index])
+        count = dict(zip(COUNT_NAMES, counts[index], strict=True))
+        warp_states[index, causes.SELECTED, 0] = events[index, PIPE_ISSUES + opcode.pipe] = executed[index]
+        events[index, THREAD_INSTRUCTIONS] = count["predicated_on"]
+        events[index, SHARED_WAVEFRONTS] = count["shared_wavefronts"]
+        moved = DRAM_READS if opcode.role in (Role.LOAD, Role.ASYNC_COPY) else L2_DIRTIED
+        events[index, moved] = count["global_sectors"] * own_share[index]
+    untimed_keys = (untimed << STATE_BITS | causes.STALLED) << causes.SIGNATURE_BITS
+    return replace(
+        scaled,
+        stack_keys=np.concatenate([scaled.stack_keys, untimed_keys]),
+        stack_units=np.concatenate([scaled.stack_units, executed[untimed] * mean_units]),
         warp_states=warp_states,
         events=events,
     )

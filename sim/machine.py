@@ -14,6 +14,7 @@ from cyclestack.sim.events import CounterLayout, Scope
 from cyclestack.sim.occupancy import Occupancy
 from cyclestack.sim.records import MACHINE, MAX_OPS, MAX_QUANTUM_CYCLES, NEVER, NONE, SM, TICKS, WAY
 from cyclestack.sim.scheduler import WARP_POLICIES
+from cyclestack.sim.seats import reserve_first_wave
 from cyclestack.traces.coalescing import SECTOR_BYTES
 from cyclestack.traces.jit import Array, Record
 
@@ -62,9 +63,8 @@ class Machine:
 
         self.sms = lazy_zeros(portion.sms, SM)
         for index, sm in enumerate(self.sms):
-            _reset_sm(sm, index, gpu.sm.schedulers)
-            sm.spare_warps = occupancy.warp_slots - occupancy.blocks_per_sm * warps_per_block
-            sm.spare_blocks = occupancy.block_slots - occupancy.blocks_per_sm
+            _reset_sm(sm, index, gpu.sm.schedulers, occupancy)
+        reserve_first_wave(self.states, self.sms)
         l2_bytes = gpu.l2.size_bytes * portion.capacity / numbers["partitions"]
         self.l2_ways = _lay_out(
             self.state.memory.l2[: numbers["partitions"]], 0, l2_bytes, gpu.l2.ways, gpu.l2.replacement
@@ -75,14 +75,15 @@ class Machine:
         )
 
 
-def _reset_sm(sm: Record, index: int, schedulers: int) -> None:
-    sm.index, sm.now = index, -1
+def _reset_sm(sm: Record, index: int, schedulers: int, occupancy: Occupancy) -> None:
+    sm.index, sm.now, sm.spare_blocks = index, -1, occupancy.block_slots
     sm.lsu.op, sm.lsu.next_cycle = NONE, NEVER
     sm.lsu.free_ops[:] = np.arange(MAX_OPS)[::-1]
     sm.lsu.free_op_count = MAX_OPS
     sm.lsu.queue_tails[:] = NONE
     for number, scheduler in enumerate(sm.schedulers[:schedulers]):
         scheduler.instance = index * schedulers + number
+        scheduler.spare_warps = len(range(number, occupancy.warp_slots, schedulers))
         scheduler.next_cycle, scheduler.last_warp = NEVER, NONE
 
 
@@ -106,7 +107,6 @@ def _sm_numbers(gpu: Gpu, occupancy: Occupancy) -> dict[str, int]:
         "schedulers": sm.schedulers,
         "warp_policy": WARP_POLICIES.index(sm.warp_policy),
         "blocks_per_sm": occupancy.blocks_per_sm,
-        "warp_slots": occupancy.warp_slots,
         "ideal": sum(1 << SIGNATURE_EVENTS.index(event) for event in set(gpu.ideal)),
         "block_latency": gpu.launch.block_latency_cycles,
         "setup_ticks": gpu.launch.setup_cycles * TICKS,
@@ -167,7 +167,7 @@ def _memory_numbers(gpu: Gpu, portion: Portion) -> dict[str, int]:
         "far_latency": round(l2.far_latency_l2_cycles / l2.clock_ratio),
         "atomic_ticks": _ticks(l2.atomic_l2_cycles / l2.clock_ratio),
         "channels": channels,
-        "dram_latency": round(dram.latency_ns * cycles_per_ns),
+        "dram_latency": round(l2.miss_l2_cycles / l2.clock_ratio + dram.latency_ns * cycles_per_ns),
         "dram_read_ticks": _ticks(sector_cycles / dram.efficiency),
         "dram_write_ticks": _ticks(sector_cycles / dram.write_efficiency),
         "turnaround_ticks": round(dram.turnaround_ns * cycles_per_ns * channel_slowdown * TICKS),

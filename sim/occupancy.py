@@ -17,9 +17,8 @@ class Occupancy:
     blocks_per_sm: int
     limit: str  # the resource that runs out first
     l1_cache_bytes: int
-    # A warp gives back its slot and registers when it exits; the rest is held until its block ends.
-    warp_slots: int
-    block_slots: int
+    warp_slots: int  # that the SM and its registers allow
+    block_slots: int  # that the SM and its shared memory allow
 
 
 def occupancy(shape: LaunchShape, gpu: Gpu, place: str) -> Occupancy:

@@ -65,7 +65,7 @@ def _table(name: str, *shape: int) -> tuple[str, Any, tuple[int, ...]]:
 
 # The numbers of a Gpu as the engine uses them; see `hardware.py`.
 HARDWARE = record(
-    *_ints("""sms schedulers warp_policy blocks_per_sm warps_per_block warp_slots ideal
+    *_ints("""sms schedulers warp_policy blocks_per_sm warps_per_block ideal
         private_lines block_latency setup_ticks block_interval_ticks warp_interval_ticks
         read_window bank_words branch_cycles refetch_cycles switch_cycles barrier_cycles exit_cycles
         l0_lines constant_lines fetch_lines fetch_latency prefetch_lines instruction_miss constant_miss
@@ -121,7 +121,7 @@ OP = record(
 FETCH_LINE = record(*_ints("tag ready"))
 
 SCHEDULER = record(
-    *_ints("""instance next_cycle warp_count last_warp accounted idle_cycles share
+    *_ints("""instance next_cycle warp_count spare_warps last_warp accounted idle_cycles share
         dispatch_free dispatch_debt queue_head queue_tail global_queued queue_free lines_tail"""),
     _table("warps", MAX_WARPS_PER_SCHEDULER),  # slots, oldest first
     _table("unit_free", UNIT_SLOTS),
@@ -165,9 +165,10 @@ READ, WRITE, MERGED_WRITE, UPDATE, FETCH_AND_UPDATE, FLUSH, BLOCK_DONE, ROOM, RE
 ARRIVAL = record(*_ints("cycle stream"))
 
 SM = record(
-    *_ints("""index now spare_warps spare_blocks next_slot
+    *_ints("""index now spare_blocks next_scheduler seats_reserved
         arrivals_head arrivals_tail launch_free_ticks mail_count"""),
     _table("unit_free", UNIT_SLOTS),
+    _table("seats", MAX_BLOCKS_PER_SM),  # for each block to come, the scheduler of its first warp
     _table("wake", MAX_WARPS),
     ("arrivals", ARRIVAL, (MAX_BLOCKS_PER_SM,)),
     ("blocks", BLOCK, (MAX_BLOCKS_PER_SM,)),

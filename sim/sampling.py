@@ -5,17 +5,20 @@ from math import ceil
 
 import numpy as np
 
+from cyclestack.isa.opcode_classes import Role, Space
+from cyclestack.isa.opcodes import access_bytes, classify
 from cyclestack.models.gpu import Gpu
 from cyclestack.sim.census import Census
 from cyclestack.sim.machine import Portion
 from cyclestack.sim.occupancy import occupancy
 from cyclestack.sim.plan import Plan, Sharing
 from cyclestack.sim.records import IN_L1_AND_L2, IN_L2, NOWHERE, ROUND_ROTATION, TICKS
-from cyclestack.sim.sharing import probe_reuse
+from cyclestack.sim.sharing import Reuse, probe_reuse
 from cyclestack.sim.thinning import Thinning
+from cyclestack.traces.coalescing import SECTOR_BYTES
 from cyclestack.traces.counts import SLICE_STEPS
 from cyclestack.traces.jit import Array
-from cyclestack.traces.trace import Trace
+from cyclestack.traces.trace import WARP_LANES, Trace
 
 _AMPLE_WAVES = 16
 _AMPLE_SMS = 4
@@ -39,7 +42,9 @@ def sample_launch(trace: Trace, gpu: Gpu, census: Census, budget_steps: int) -> 
     affordable_blocks = budget_steps / block_steps
 
     # Waves come before SMs: L2 takes as many waves to fill, whatever share of it is simulated.
-    fewest_sms = _AMPLE_SMS if affordable_blocks >= _AMPLE_SMS * _AMPLE_WAVES * resident else _FEWEST_SMS
+    wave_bytes = census.global_sectors.sum() * SECTOR_BYTES * resident * gpu.sm_count
+    ample_waves = max(_AMPLE_WAVES, _FEWEST_WAVES * gpu.l2.size_bytes / max(wave_bytes, 1))
+    fewest_sms = _AMPLE_SMS if affordable_blocks >= _AMPLE_SMS * ample_waves * resident else _FEWEST_SMS
     sm_count = max(int(affordable_blocks / rounds) // 2 * 2, fewest_sms)
     sms = _choose_sms(min(gpu.sm_count, total_blocks), total_blocks, sm_count)
     waves = max(int(affordable_blocks / len(sms) / resident), _FEWEST_WAVES)
@@ -63,10 +68,13 @@ def sample_launch(trace: Trace, gpu: Gpu, census: Census, budget_steps: int) -> 
     wave_blocks = resident * gpu.sm_count
     reuse = probe_reuse(trace, census, int(timed_rounds[0]) * gpu.sm_count, wave_blocks)
     fetched = reuse.fetched_ticks(gpu.l2.size_bytes / gpu.l2.partitions)
+    fetched = _with_unreached(trace, fetched, reuse)
     shared = reuse.shared_fraction(fetched)
     # Shortened blocks would find in L1 what real ones have long lost.
     private_lines = IN_L1_AND_L2 if thinning else IN_L2 if shared > _NOTABLY_SHARED else NOWHERE
     contention = _contention(reuse.sharers(), portion.bandwidth)
+    # What blocks share takes up L2 only once, which leaves each of them more of it.
+    shared *= _global_share(trace, census)
     return Plan(
         replace(portion, capacity=min(portion.bandwidth / max(1 - shared, 0.01), 1.0)),
         blocks,
@@ -76,6 +84,26 @@ def sample_launch(trace: Trace, gpu: Gpu, census: Census, budget_steps: int) -> 
         Sharing(private_lines, fetched if private_lines else 0, contention),
         thinning,
     )
+
+
+def _with_unreached(trace: Trace, fetched_ticks: Array, reuse: Reuse) -> Array:
+    """A load in a loop that the probe did not reach is taken to share like those that it did."""
+    code = [classify(instruction) for instruction in trace.kernel.instructions]
+    loads = np.array(
+        [each.role in (Role.LOAD, Role.ASYNC_COPY) and each.space is not Space.LOCAL for each in code]
+    )
+    unreached = loads & reuse.unreached_in_loops
+    return np.where(unreached, round(TICKS * reuse.shared_fraction(fetched_ticks)), fetched_ticks)
+
+
+def _global_share(trace: Trace, census: Census) -> float:
+    """Give the part of a block's sectors that are not local memory, which no other block shares."""
+    local_sectors = sum(
+        executed * access_bytes(instruction) * WARP_LANES / SECTOR_BYTES
+        for instruction, executed in zip(trace.kernel.instructions, census.executed, strict=True)
+        if classify(instruction).space is Space.LOCAL
+    )
+    return float(census.global_sectors.sum() / max(census.global_sectors.sum() + local_sectors, 1))
 
 
 def _contention(sharers: Array, share: float) -> Array:

@@ -15,6 +15,7 @@ from cyclestack.sim.issue import hazard, issue
 from cyclestack.sim.ledger import account_idle, emit, show
 from cyclestack.sim.mail import send
 from cyclestack.sim.records import BLOCK_DONE, MAX_WARPS_PER_BLOCK, NEVER, NONE, ROOM
+from cyclestack.sim.seats import reserve_seat
 from cyclestack.sim.warp import GONE, READY, RETIRING, advance
 from cyclestack.traces.jit import Array, Record, compiled
 
@@ -87,11 +88,9 @@ def _retire(machine: Record, sm: Record, scheduler: Record, rank: int, now: int)
     block = sm.blocks[warp.block]
     block.live_warps -= 1
     warp.phase = GONE
-    sm.spare_warps += 1
+    scheduler.spare_warps += 1
     if not block.live_warps:
         sm.spare_blocks += 1
         send(sm, BLOCK_DONE, block.stream, 0, 0, 0)
-    if sm.spare_blocks and sm.spare_warps >= machine.hardware.warps_per_block:
-        sm.spare_blocks -= 1
-        sm.spare_warps -= machine.hardware.warps_per_block
+    if reserve_seat(machine, sm):
         send(sm, ROOM, 0, 0, 0, 0)

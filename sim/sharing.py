@@ -23,7 +23,7 @@ from cyclestack.traces.coalescing import (
     coalesce,
     describe_accesses,
 )
-from cyclestack.traces.counts import CHUNK_STEPS, COUNT_NAMES
+from cyclestack.traces.counts import CHUNK_STEPS
 from cyclestack.traces.jit import Array, Record, compiled, entry_point
 from cyclestack.traces.trace import Trace
 
@@ -43,6 +43,7 @@ class Reuse:
 
     sectors: Array
     waves: float
+    unreached_in_loops: Array
 
     def fetched_ticks(self, l2_bytes: float) -> Array:
         """For each instruction, the share of a block's first touches that L2 already holds, in 1 / TICKS."""
@@ -87,9 +88,11 @@ def probe_reuse(trace: Trace, census: Census, first_block: int, wave_blocks: int
             )
             reader.drop(asked[~chunk.finished])
     # The rest of a block is taken to go on as it began.
-    whole, probed = census.per_block[:, COUNT_NAMES.index("global_sectors")], sectors[:, :, _TOUCHED]
+    whole, probed = census.global_sectors, sectors[:, :, _TOUCHED]
     growth = np.divide(whole, probed, out=np.zeros_like(probed), where=probed > 0)
-    return Reuse(sectors * growth[:, :, None], total_blocks / wave_blocks)
+    return Reuse(
+        sectors * growth[:, :, None], total_blocks / wave_blocks, (probed[0] == 0) & (census.executed > warps)
+    )
 
 
 @entry_point

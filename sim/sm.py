@@ -48,6 +48,7 @@ def _next_arrival(sm: Record) -> int:
 @compiled
 def _start_block(machine: Record, sm: Record, now: int) -> None:
     arrival = sm.arrivals[sm.arrivals_head % MAX_BLOCKS_PER_SM]
+    first_scheduler = sm.seats[sm.arrivals_head % MAX_BLOCKS_PER_SM]
     sm.arrivals_head += 1
     warps = machine.hardware.warps_per_block
     block_slot = 0
@@ -61,20 +62,14 @@ def _start_block(machine: Record, sm: Record, now: int) -> None:
         block.arrived[barrier_id] = 0
     salt = (scramble(machine.feed.streams[arrival.stream].block + 1) & 0xFFFFFF) << _SALT_SHIFT
     for rank in range(warps):
-        block.warps[rank] = slot = _free_warp_slot(machine, sm)
+        slot = (first_scheduler + rank) % machine.hardware.schedulers
+        while sm.warps[slot].phase != GONE:
+            slot += machine.hardware.schedulers
+        block.warps[rank] = slot
         warp = sm.warps[slot]
         warp.slot, warp.block, warp.rank, warp.salt = slot, block_slot, rank, salt
         _start_warp(machine, sm, warp, now)
     emit(machine, WARPS_LAUNCHED, sm.index, 0, now, warps)
-
-
-@compiled
-def _free_warp_slot(machine: Record, sm: Record) -> int:
-    slot = int(sm.next_slot)
-    while sm.warps[slot].phase != GONE:
-        slot = (slot + 1) % machine.hardware.warp_slots
-    sm.next_slot = (slot + 1) % machine.hardware.warp_slots
-    return slot
 
 
 @compiled

@@ -6,7 +6,6 @@ from math import ceil
 import numpy as np
 
 from cyclestack.errors import CyclestackWarning
-from cyclestack.isa.opcodes import classify
 from cyclestack.models.gpu import Gpu
 from cyclestack.sim.census import Census, as_table
 from cyclestack.sim.energy import with_energy
@@ -16,7 +15,6 @@ from cyclestack.sim.plan import Plan
 from cyclestack.sim.profile import Coverage, KernelProfile
 from cyclestack.sim.simulation import Timing
 from cyclestack.sim.tables import event_table, instruction_table, stack_table, warp_state_table
-from cyclestack.traces.coalescing import SECTOR_BYTES
 from cyclestack.traces.trace import Trace
 
 _NOTABLY_UNTIMED = 0.02
@@ -28,8 +26,7 @@ def summarise(trace: Trace, gpu: Gpu, census: Census, plan: Plan, timing: Timing
     whole, counts, notes = timing.final, as_table(timing.counts), list(trace.notes)
     if extrapolated:
         counts = np.round(census.per_block * blocks).astype(np.int64)
-        pipes = np.array([classify(instruction).pipe for instruction in code])
-        whole = extrapolate(timing, plan, counts[:, 0], pipes, blocks, gpu.l2.size_bytes / SECTOR_BYTES)
+        whole = extrapolate(timing, plan, trace, census, gpu)
         untimed = counts[timing.final.issues == 0, 0].sum() / counts[:, 0].sum()
         if untimed > _NOTABLY_UNTIMED:
             notes.append(f"{untimed:.0%} of the warp instructions were never timed, and have the mean cost")

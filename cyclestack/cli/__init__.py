@@ -31,6 +31,7 @@ COMMANDS = {
     "gpus": "List the GPU presets, or one GPU's fields with their origins.",
     "examples": "List the bundled kernels, or copy them to a folder.",
     "counters events": "List the events that counters can count.",
+    "calibrate": "Fit a GPU's timing parameters to measurements.",
     "counters check": "Decide whether a hybrid counter array can lose a count.",
     "counters replay": "Run events through counter designs: what each loses and costs.",
     "counters verilog": "Write a hybrid counter array as Verilog, with test vectors.",

@@ -1,0 +1,1 @@
+"""Fitting a GPU's physical parameters to measurements."""

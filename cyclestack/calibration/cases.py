@@ -1,0 +1,109 @@
+"""A measurement, ready to be simulated again and again."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from math import log
+from typing import Protocol
+
+import numpy as np
+
+from cyclestack.api.profiles import default_launch, profiled_program
+from cyclestack.calibration.parameters import Needs
+from cyclestack.errors import InputError
+from cyclestack.measure.measurement import Measurement
+from cyclestack.measure.table_error import ENOUGH_SAMPLES, shares, stall_table_error, totals
+from cyclestack.models.device_attributes import refine
+from cyclestack.models.gpu import Gpu
+from cyclestack.sim.causes import REASONS
+from cyclestack.sim.profile import KernelProfile
+from cyclestack.sim.simulate import PlannedLaunch
+from cyclestack.traces.emulator import emulate
+from cyclestack.traces.jit import Array
+from cyclestack.traces.launch import read_launches
+
+# A stall reason's share that is 10 points off weighs as much as this share of a 10% error in cycles.
+_REASON_WEIGHT = 0.7
+_BRIEF_CYCLES = 100_000
+_NOTABLE_SHARE = 0.01
+
+
+@dataclass(frozen=True)
+class Outcome:
+    residuals: Array  # the first is the logarithm of simulated over measured
+    errors: Mapping[str, float]  # fractions, as they are reported
+    needs: frozenset[Needs]
+
+
+class Case(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def family(self) -> str:
+        """The preset whose parameters it tests."""
+
+    def simulate(self, gpu: Gpu) -> Outcome:
+        """`gpu` is that preset with trial parameters. The case turns it into the device that was measured."""
+
+
+@dataclass(frozen=True)
+class LaunchCase:
+    name: str
+    family: str
+    measurement: Measurement
+    launch: PlannedLaunch
+    device: Callable[[Gpu], Gpu]
+
+    @staticmethod
+    def of(measurement: Measurement, family: str, gpu: Gpu, budget_steps: int) -> "LaunchCase":
+        """Count and plan the launch once. Each trial then times only a short part of it."""
+        if not measurement.cycles:
+            raise InputError(f"{measurement.origin}: has no cycles to fit; add its raw page")
+
+        def device(trial: Gpu) -> Gpu:
+            return refine(trial, measurement.metrics, measurement.texts, measurement.origin)
+
+        launches = read_launches(default_launch([measurement]))
+        *_, trace = emulate(profiled_program([measurement]), launches, default_sm=device(gpu).sm_version)
+        planned = PlannedLaunch.of(trace, device(gpu), budget_steps)
+        return LaunchCase(
+            f"{measurement.name} ({measurement.origins[0]})", family, measurement, planned, device
+        )
+
+    def simulate(self, gpu: Gpu) -> Outcome:
+        profile, samples = self.launch.profile(self.device(gpu)), self.measurement.samples
+        ratio = profile.cycles / (self.measurement.cycles or 1)
+        residuals, errors = [log(ratio)], {"cycles": ratio - 1}
+        if samples["samples"].sum() >= ENOUGH_SAMPLES:
+            ours = shares(totals(profile.warp_states, ["reason"], "warp_cycles"))
+            theirs = shares(totals(samples, ["reason"], "samples"))
+            residuals += [_REASON_WEIGHT * (ours.get(each, 0) - theirs.get(each, 0)) for each in REASONS]
+            errors["stall_table"] = stall_table_error(samples, profile.warp_states)
+            errors["stall_reasons"] = stall_table_error(samples, profile.warp_states, ["reason"])
+        return Outcome(np.array(residuals), errors, _needs_met(profile))
+
+
+def _needs_met(profile: KernelProfile) -> frozenset[Needs]:
+    events = profile.events.groupby("event")["count"].sum()
+
+    def costs(cause: str) -> bool:
+        cycles = profile.stacks["cycles"][profile.stacks["component"].str.contains(cause)].sum()
+        return bool(cycles > _NOTABLE_SHARE * profile.cycles)
+
+    def frequent(event: str) -> bool:
+        return bool(events.get(event, 0) > _NOTABLE_SHARE * profile.warp_instructions)
+
+    dram_share = profile.metrics["dram__throughput.avg.pct_of_peak_sustained_elapsed"] / 100
+    met = {
+        Needs.ANYTHING: True,
+        Needs.BREVITY: profile.cycles < _BRIEF_CYCLES,
+        Needs.MANY_BLOCKS: profile.warp_instructions < 20_000 * profile.shape.blocks,
+        Needs.GLOBAL_TRAFFIC: costs("l1_miss|queue_full"),
+        Needs.GLOBAL_STORES: events.get("l2.writes", 0) > 5 * _NOTABLE_SHARE * profile.warp_instructions,
+        Needs.DRAM_TRAFFIC: dram_share > 0.2,
+        Needs.BARRIERS: costs("barrier"),
+        Needs.DIVERGENCE: costs("divergent"),
+        Needs.XU: frequent("issue.xu"),
+        Needs.ATOMICS: costs("atomic"),
+    }
+    return frozenset(need for need, is_met in met.items() if is_met)

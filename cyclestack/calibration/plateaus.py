@@ -1,0 +1,184 @@
+"""Latency and bandwidth plateaus in the result files of RRZE-HPC's gpu-benches, as cases to fit.
+
+Our own microbenchmarks stand in for theirs. Caches are shrunk where a working set must outgrow them,
+which changes neither a latency nor a rate and keeps the simulation short.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache, partial
+from math import log
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+
+from cyclestack.calibration.cases import Outcome
+from cyclestack.calibration.parameters import Needs
+from cyclestack.isa.files import read_text
+from cyclestack.isa.program import Program
+from cyclestack.isa.reader import read_program
+from cyclestack.measure.suite.benchmarks import (
+    KIB,
+    MIB,
+    Benchmark,
+    cache_bandwidth,
+    dram_bandwidth,
+    pointer_chase,
+)
+from cyclestack.models.gpu import Gpu
+from cyclestack.sim.simulate import PlannedLaunch
+from cyclestack.traces.emulator import emulate
+from cyclestack.traces.launch import make_launch
+
+_WEIGHT = 2.0  # a plateau isolates one mechanism, so it says more than a kernel does
+_OLDEST_COMPILED_SM = 75
+_SM_DIVISOR = 4  # bandwidth is simulated on this fraction of the GPU
+
+
+@dataclass(frozen=True)
+class Board:
+    family: str
+    sm_count: int
+    clock_mhz: int
+    l2_mib: int
+    l2_slices: int
+    bus_bits: int
+    dram_mhz: int
+
+    def describe(self, gpu: Gpu, l2_bytes: int, divisor: int = 1) -> Gpu:
+        """Give this board, or a fraction of it, with `gpu`'s parameters."""
+        channels = gpu.dram.channels * self.bus_bits / gpu.dram.bus_bits
+        return gpu.override(
+            {
+                "sm_version": max(gpu.sm_version, _OLDEST_COMPILED_SM),
+                "sm_count": round(self.sm_count / divisor),
+                "clock_mhz": self.clock_mhz,
+                "launch.block_interval_cycles": gpu.launch.block_interval_cycles * divisor,
+                "l2.size_bytes": l2_bytes,
+                "l2.slices": self.l2_slices // divisor,
+                "dram.bus_bits": self.bus_bits // divisor,
+                "dram.channels": round(channels / divisor),
+                "dram.clock_mhz": self.dram_mhz,
+            }
+        )
+
+
+# From NVIDIA's specifications, at the clocks that the files report.
+BOARDS = {
+    "v100": Board("v100", 80, 1380, 6, 64, 4096, 877),
+    "a100_80": Board("a100", 108, 1410, 40, 80, 5120, 1593),
+    "a40": Board("rtx3080", 84, 1740, 6, 48, 384, 7251),
+    "l40": Board("rtx4090", 142, 2490, 96, 48, 384, 9001),
+    "gh200": Board("h100", 132, 1980, 60, 96, 6144, 2619),
+    "h200": Board("h100", 132, 1980, 60, 96, 6016, 3201),
+}
+
+
+@dataclass(frozen=True)
+class PlateauCase:
+    name: str
+    family: str
+    measured: float  # cycles a load, or GB/s
+    probe: Callable[[Gpu], float]
+    needs: frozenset[Needs]
+
+    def simulate(self, gpu: Gpu) -> Outcome:
+        ratio = self.probe(gpu) / self.measured
+        return Outcome(np.array([_WEIGHT * log(ratio)]), {"plateau": ratio - 1}, self.needs)
+
+
+def plateau_cases(folder: Path) -> Iterator[PlateauCase]:
+    for name, board in BOARDS.items():
+        for what, (measured, probe, needs) in _plateaus(folder, name, board).items():
+            yield PlateauCase(f"{name} {what}", board.family, measured, probe, frozenset(needs))
+
+
+def _plateaus(
+    folder: Path, name: str, board: Board
+) -> Mapping[str, tuple[float, Callable[[Gpu], float], list[Needs]]]:
+    l2_kib, traffic = board.l2_mib * KIB, Needs.GLOBAL_TRAFFIC
+    in_l1, in_l2, in_dram = (8, 48), (1024, l2_kib / 3), (4 * l2_kib, np.inf)
+    found: dict[str, tuple[float, Callable[[Gpu], float], list[Needs]]] = {}
+
+    def level(rows: list[list[float]], size_column: int, column: int, kib: tuple[float, float]) -> float:
+        return median(row[column] for row in rows if kib[0] <= row[size_column] <= kib[1])
+
+    if rows := _rows(folder / f"latency_{name}.txt", r"([\d.]+)"):
+        for what, kib, sizes, needs in (
+            ("L1", in_l1, (16 * KIB, 4 * MIB), []),
+            ("L2", in_l2, (768 * KIB, 4 * MIB), [traffic]),
+            ("DRAM", in_dram, (2 * MIB, 256 * KIB), [traffic]),
+        ):
+            found[f"{what} latency"] = level(rows, 2, 4, kib), partial(_latency, board, *sizes), needs
+    if rows := _rows(folder / f"l1-bandwidth_{name}.txt", r"([\d.]+) (?:kB|GB/s)"):
+        found["L1 bandwidth"] = level(rows, 0, 1, in_l1), partial(_cache_rate, board, "l1"), []
+        found["L2 bandwidth"] = level(rows, 0, 1, in_l2), partial(_cache_rate, board, "l2"), [traffic]
+    if rows := _rows(folder / f"l2-bandwidth_{name}.txt", r"([\d.]+) (?:kB|GB/s)"):
+        found["L2 bandwidth"] = (
+            level(rows, 1, 2, (4096, l2_kib / 3)),
+            partial(_cache_rate, board, "l2"),
+            [traffic],
+        )
+    if rows := _rows(folder / f"dram-bandwidth_{name}.txt", r"(?<=[: ]) +(\d+)(?= |$)(?!.*GB/s)"):
+        # The columns are init, read, scale and triad. With 8 bytes a thread, read and scale can be bound
+        # by latency, so the triad stands for traffic in both directions.
+        for what, column, kind in (("write", 0, "write"), ("mixed", 3, "copy")):
+            best = max(row[column] for row in rows)
+            found[f"DRAM {what} bandwidth"] = best, partial(_dram_rate, board, kind), [Needs.DRAM_TRAFFIC]
+    return found
+
+
+def _rows(path: Path, number: str) -> list[list[float]]:
+    lines = read_text(path).splitlines() if path.exists() else []
+    rows = [re.findall(number, line) for line in lines if re.match(r"\s*\d", line)]
+    return [[float(cell) for cell in row] for row in rows if len(row) > 1]
+
+
+@cache
+def _program(source: Path, sm: int) -> Program:
+    return read_program(source, sm=sm)
+
+
+def _cycles_per_unit(short: Benchmark, long: Benchmark, gpu: Gpu) -> float:
+    """The difference between two lengths leaves out the launch and the filling of caches."""
+
+    def cycles(benchmark: Benchmark) -> int:
+        (trace,) = emulate(_program(benchmark.source, gpu.sm_version), [make_launch(benchmark.launch)])
+        return PlannedLaunch.of(trace, gpu, None).profile(gpu).cycles
+
+    return (cycles(long) - cycles(short)) / (long.work - short.work)
+
+
+def _latency(board: Board, working_set_bytes: int, l2_bytes: int, gpu: Gpu) -> float:
+    lengths = (pointer_chase(working_set_bytes, loads) for loads in (128, 640))
+    return _cycles_per_unit(*lengths, board.describe(gpu, l2_bytes).override({"sm_count": 1}))
+
+
+def _cache_rate(board: Board, level: str, gpu: Gpu) -> float:
+    part = board.describe(gpu, 4 * MIB, _SM_DIVISOR)
+    short, long = (
+        cache_bandwidth("l1", 16 * KIB, 1, rounds)
+        if level == "l1"
+        else cache_bandwidth("l2", 768 * KIB, part.sm_count, rounds // 8)
+        for rounds in (64, 192)
+    )
+    if level == "l1":
+        return (
+            board.sm_count
+            * board.clock_mhz
+            / 1000
+            / _cycles_per_unit(short, long, part.override({"sm_count": 1}))
+        )
+    return _SM_DIVISOR * board.clock_mhz / 1000 / _cycles_per_unit(short, long, part)
+
+
+def _dram_rate(board: Board, kind: str, gpu: Gpu) -> float:
+    short, long = (dram_bandwidth("write" if kind == "write" else "copy", mib * MIB) for mib in (3, 9))
+    return (
+        _SM_DIVISOR
+        * board.clock_mhz
+        / 1000
+        / _cycles_per_unit(short, long, board.describe(gpu, MIB, _SM_DIVISOR))
+    )

@@ -1,0 +1,33 @@
+"""`cyclestack calibrate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import cyclestack
+from cyclestack.cli import options
+from cyclestack.cli.output import print_json, print_rows, progress_bar
+from cyclestack.report.costs import records
+
+
+def command(
+    measurements: options.Measurements,
+    output: Annotated[
+        Path | None, typer.Option("-o", metavar="FILE", help="Write the fitted GPU here.")
+    ] = None,
+    gpu: options.GpuChoice = None,
+    jobs: Annotated[int | None, typer.Option("--jobs", min=1, help="Processes. Default: one a core.")] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Fit a GPU's timing parameters to measurements, and report the error on kernels left out of the fit."""
+    options.check_writable(output)
+    with progress_bar() as progress:
+        found = cyclestack.calibrate(measurements, gpu=gpu, output=output, jobs=jobs, progress=progress)
+    if as_json:
+        print_json({"format": 1, "parameters": records(found.parameters), "errors": records(found.errors)})
+        return
+    print_rows(records(found.parameters))
+    print()
+    means = found.errors.set_index("error")[["start", "fitted", "left_out"]].abs().groupby("error").mean()
+    print_rows(records((100 * means).round(1).add_suffix(" (mean, %)").reset_index()))
