@@ -50,6 +50,9 @@ def pick_group(warp: Record) -> None:
     if not warp.ready:
         # BSYNC does not hold out for lanes that are themselves held at WARPSYNC or BAR.
         _release_bsync(warp, warp.at_warpsync | warp.at_barrier)
+    if not warp.ready:
+        # Groups that went on unmerged can overwrite each other's BSSY. That is no deadlock of the program.
+        _release_bsync(warp, warp.live)
     ready = warp.ready
     if ready:
         lowest = 1 << 62

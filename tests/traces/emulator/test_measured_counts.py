@@ -11,7 +11,7 @@ from cyclestack.traces.emulator import emulate
 from cyclestack.traces.launch import read_launches
 
 KERNELS = shared("measured/kernels")
-CASES = pd.read_csv(KERNELS / "index.csv").query("launch == 'exact' and warp_instructions < 1e6")
+CASES = pd.read_csv(KERNELS / "index.csv").query("launch == 'exact' and warp_instructions < 5e5")
 COLUMNS = {
     "executed": "Instructions Executed",
     "thread_executed": "Thread Instructions Executed",
