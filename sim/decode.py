@@ -48,8 +48,10 @@ _ACTION_OF_ROLE = {
 }
 _OFF_CHIP = (Space.GLOBAL, Space.LOCAL, Space.GENERIC, Space.TEXTURE)
 _NARROWEST_PRIVATE_FP64_LANES = 16
+_DRAINING_STALL_CYCLES = 33
+_WIDE_RESULT_STALL_CYCLES, _WIDE_RESULT_EXTRA_CYCLES = 6, 4
 _ADU_QUEUE_ENTRIES = 8
-_FP64_QUEUE_ENTRIES = 4
+_FP64_QUEUE_ENTRIES = 3
 _WARPGROUP_QUEUE_ENTRIES = 4
 _MMA_SHAPE = re.compile(r"(16|8)(8)(\d+)|(\d+)x(\d+)x(\d+)")
 _WARPS_PER_WARPGROUP = 4
@@ -101,8 +103,7 @@ def _describe(instruction: Instruction, opcode: OpcodeClass, gpu: Gpu) -> dict[s
     fields: dict[str, object] = {
         "action": action,
         "pipe": opcode.pipe,
-        # Yielding bars the warp from the next cycle.
-        "stall_cycles": max(control.stall_cycles, 2 if control.yields else 1),
+        "stall_cycles": _stall_cycles(instruction, control),
         "yields": control.yields,
         "wait_mask": control.wait_mask | _awaits_barrier(instruction, opcode, unit) << BARRIER_SCOREBOARD,
         "write_barrier": NONE if control.write_barrier is None else control.write_barrier,
@@ -129,6 +130,15 @@ def _describe(instruction: Instruction, opcode: OpcodeClass, gpu: Gpu) -> dict[s
         "contention_ticks": TICKS,
     }
     return fields | _synchronisation(instruction, opcode, control, gpu)
+
+
+def _stall_cycles(instruction: Instruction, control: Control) -> int:
+    """Give the cycles to the warp's next issue. The oddities are from the `wait` samples of real kernels."""
+    if control.yields and not control.stall_cycles:
+        return _DRAINING_STALL_CYCLES
+    if _is_wide(instruction) and control.stall_cycles >= _WIDE_RESULT_STALL_CYCLES:
+        return control.stall_cycles + _WIDE_RESULT_EXTRA_CYCLES
+    return max(control.stall_cycles, 2 if control.yields else 1)  # yielding bars it from the next cycle
 
 
 def _awaits_barrier(instruction: Instruction, opcode: OpcodeClass, unit: _Unit) -> bool:

@@ -5,10 +5,8 @@ from cyclestack.sim.decode import (
     ATOMIC,
     BARRIER_DEFERRED,
     BARRIER_SYNC,
-    EXIT,
     FENCE_BLOCK,
     GLOBAL_QUEUE,
-    JUMP,
     LOAD_CONSTANT,
     REDUCE,
     SLEEP,
@@ -65,11 +63,12 @@ def issue(machine: Record, sm: Record, pool: Array, warp: Record, now: int) -> N
     static = machine.code[warp.instruction]
     _record_issue(machine, scheduler, warp, static, now)
     _read_registers(machine, scheduler, warp, static, now)
+    if scheduler.dispatch_free > now + 1:
+        _freeze_stall_counts(sm, scheduler, now)
     warp.previous.instruction = warp.instruction
     warp.previous.signature = warp.signature | _signature_of(warp.step, static)
     warp.previous.op = NONE
-    # The branch unit hands the warp back a cycle late.
-    warp.stall_end = now + static.stall_cycles + (1 if JUMP <= static.action <= EXIT else 0)
+    warp.stall_end = now + static.stall_cycles
     raise_scoreboard(warp, static.read_barrier, static.scoreboard_reason, now)
     raise_scoreboard(warp, static.write_barrier, static.scoreboard_reason, now)
     if static.queue:
@@ -123,6 +122,15 @@ def _read_registers(machine: Record, scheduler: Record, warp: Record, static: Re
             if done > (now + hardware.read_window - 1) * words:
                 free = (done + words - 1) // words - hardware.read_window + 2
                 scheduler.dispatch_free = max(scheduler.dispatch_free, free)
+
+
+@compiled
+def _freeze_stall_counts(sm: Record, scheduler: Record, now: int) -> None:
+    """While dispatch is held up, so are the fixed-latency results that other warps count down to."""
+    for rank in range(scheduler.warp_count):
+        warp = sm.warps[scheduler.warps[rank]]
+        if warp.stall_end > now + 1:
+            warp.stall_end += scheduler.dispatch_free - now - 1
 
 
 @compiled

@@ -43,13 +43,15 @@ def serve_memory(machines: Array, sms: Array, ways: Array) -> None:
 
 @compiled
 def _answer(machine: Record, lsu: Record, ways: Array, request: Record) -> None:
-    done_ticks, missed = request.cycle * TICKS, False
-    if request.kind != FLUSH:
+    if request.kind == FLUSH:  # a fence makes its trip once the stores before it are acknowledged
+        done_ticks, missed = max(request.cycle, lsu.last_ack) * TICKS, False
+    else:
         done_ticks, missed = _serve(machine, ways, request)
     distance = scramble(request.line + 7 * request.sm) % machine.hardware.l2_spread
     reply_at = done_ticks // TICKS + machine.hardware.l2_latency + distance
     if request.kind in (WRITE, UPDATE):
         lsu.store_acks[request.slot] = reply_at
+        lsu.last_ack = max(lsu.last_ack, reply_at)
         lsu.next_cycle = min(lsu.next_cycle, reply_at)
     else:
         lsu.returns[request.slot].reply_at = reply_at
