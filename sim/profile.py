@@ -2,9 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import pandas as pd
 
+from cyclestack.isa.control import parse_control
+from cyclestack.isa.instructions import parse_instruction
+from cyclestack.isa.program import Kernel
 from cyclestack.models.gpu import Gpu
 from cyclestack.traces.trace import LaunchShape
 
@@ -49,6 +53,13 @@ class KernelProfile:
     @property
     def warp_instructions(self) -> int:
         return int(self.instructions["executed"].sum())
+
+    @cached_property
+    def code(self) -> Kernel:
+        """The instructions parsed again, for analyses of control flow and operands."""
+        rows = self.instructions[["text", "pc", "control"]].itertuples(index=False)
+        parsed = tuple(parse_instruction(text, pc, parse_control(control)) for text, pc, control in rows)
+        return Kernel(self.name, self.name, self.name, parsed)
 
 
 @dataclass(frozen=True, eq=False)

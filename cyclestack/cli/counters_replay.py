@@ -10,26 +10,7 @@ import typer
 import cyclestack
 from cyclestack.cli import options
 from cyclestack.cli.output import print_json, print_rows, print_view, progress_bar
-from cyclestack.errors import InputError
-
-_ROWS = {  # the label of a field, and its format
-    "counted_events": ("events counted", ","),
-    "lost_counts": ("counts lost", ","),
-    "clipped_counts": ("  over max_increment", ","),
-    "mean_read_error": ("read error, mean", ".2%"),
-    "worst_read_error": ("read error, worst", ".2%"),
-    "interrupts": ("interrupts", ","),
-    "missed_interrupts": ("  due but not raised", ","),
-    "mean_interrupt_latency_cycles": ("  cycles late, mean", ",.1f"),
-    "worst_interrupt_latency_cycles": ("  cycles late, worst", ","),
-    "low_bits_needed": ("low bits needed here", ","),
-    "safe_on_any_input": ("sweep safe on any input", ""),
-    "passes": ("runs needed", ","),
-    "flip_flops": ("flip-flops", ","),
-    "sram_bits": ("SRAM bits", ","),
-    "area_um2": ("area, um2 (assumed costs)", ",.0f"),
-    "power_mw": ("power, mW (assumed costs)", ",.2f"),
-}
+from cyclestack.report.counter_studies import DESIGN_FIGURES, spelt
 
 
 def command(
@@ -52,19 +33,18 @@ def command(
     include_dirs: options.IncludeDirs = None,
     defines: options.Defines = None,
     full: options.Full = False,
+    html: options.Html = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Run a kernel's events, or your own, through counter designs, and show what each loses and costs."""
     options.check_writable(vcd, input, launch, gpu, *(designs or ()), *(more_designs or ()))
-    first, _, until = vcd_cycles.partition(":")
-    if not (first.isdecimal() and until.isdecimal()):
-        raise InputError(f"--vcd-cycles {vcd_cycles}: not FIRST:UNTIL; write it as in 0:5000")
+    options.check_writable(html, input, launch, gpu, vcd, *(designs or ()), *(more_designs or ()))
     with progress_bar() as progress:
         table = cyclestack.counters_replay(
             input,
             [*(designs or ()), *(more_designs or ())],
             vcd=vcd,
-            vcd_cycles=(int(first), int(until)),
+            vcd_cycles=options.parse_window("--vcd-cycles", vcd_cycles),
             clock=clock,
             signals=signals,
             launch=launch,
@@ -76,6 +56,8 @@ def command(
             full=full,
             progress=progress,
         )
+    if html:
+        cyclestack.report(table).save(html)
     rows = table.to_dict("records")
     if as_json:
         print_json({"format": 1, "results": rows})
@@ -93,13 +75,7 @@ def _print_launch(results: list[Mapping[str, Any]]) -> None:
     print_rows(
         [
             {"": label}
-            | {title: _cell(result[key], spec) for title, result in zip(titles, results, strict=True)}
-            for key, (label, spec) in _ROWS.items()
+            | {title: spelt(result[key], spec) for title, result in zip(titles, results, strict=True)}
+            for key, (label, spec) in DESIGN_FIGURES.items()
         ]
     )
-
-
-def _cell(value: object, spec: str) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return "-" if value is None else format(value, spec)

@@ -18,10 +18,14 @@ def command(
     after: Annotated[Path, typer.Argument(metavar="B", help="The result to set against it.")],
     top: options.Top = 10,
     launches: options.Launches = 3,
+    html: options.Html = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Show what changed between two results, by kernel, stack component and instruction."""
+    options.check_writable(html, before, after)
     difference = cyclestack.diff(before, after)
+    if html:
+        cyclestack.report(difference).save(html)
     if as_json:
         print_json(difference_document(difference))
     else:

@@ -72,6 +72,7 @@ By = Annotated[
 Launches = Annotated[
     int, typer.Option("--launches", min=0, metavar="N", help="How many of the costliest launches to detail.")
 ]
+Html = Annotated[Path | None, typer.Option("--html", metavar="FILE", help="Also write an HTML report.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -85,6 +86,13 @@ def parse_settings(settings: Sequence[str] | None) -> dict[str, str]:
         if overrides.setdefault(key, value) != value:
             raise InputError(f"--set {key}: given as both {overrides[key]} and {value}; keep one")
     return overrides
+
+
+def parse_window(option: str, window: str) -> tuple[int, int]:
+    first, _, until = window.partition(":")
+    if not (first.isdecimal() and until.isdecimal()):
+        raise InputError(f"{option} {window}: not FIRST:UNTIL; write it as in 0:5000")
+    return int(first), int(until)
 
 
 def check_writable(path: Path | None, *inputs: str | Path | None) -> None:

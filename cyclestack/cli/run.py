@@ -43,10 +43,12 @@ def command(
     by: options.By = None,
     top: options.Top = 10,
     launches: options.Launches = 3,
+    html: options.Html = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Simulate a kernel and show what each instruction costs, and why."""
     options.check_writable(output, input, launch, gpu)
+    options.check_writable(html, input, launch, gpu, output)
     with progress_bar() as progress:
         result = (cyclestack.explain if explain else cyclestack.run)(
             input,
@@ -65,6 +67,8 @@ def command(
     profile = result.profile if explain else result
     if output is not None:
         cyclestack.save(profile, output)
+    if html:
+        cyclestack.report(result).save(html)
     if explain and as_json:
         print_json(explanation_document(result))
     else:

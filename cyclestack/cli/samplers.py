@@ -8,19 +8,7 @@ import typer
 import cyclestack
 from cyclestack.cli import options
 from cyclestack.cli.output import print_json, print_rows, print_view, progress_bar
-
-_COLUMNS = {  # the title of a field, and its format
-    "sampler": ("sampler", ""),
-    "timer": ("timer", ""),
-    "period_cycles": ("period", ","),
-    "samples": ("samples", ","),
-    "instruction_error": ("error", ".2%"),
-    "block_error": ("by block", ".2%"),
-    "storage_bits_per_sm": ("bits/SM", ","),
-    "sample_gb_per_s": ("GB/s", ",.3f"),
-    "runtime_overhead": ("run time", "+.2%"),
-    "power_mw": ("mW", ",.1f"),
-}
+from cyclestack.report.counter_studies import SAMPLER_FIGURES, SAMPLER_NOTE
 
 
 def command(
@@ -44,9 +32,11 @@ def command(
     include_dirs: options.IncludeDirs = None,
     defines: options.Defines = None,
     full: options.Full = False,
+    html: options.Html = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Score a TEA sampler, a PC sampler and a tagging sampler against the exact cycle stacks."""
+    options.check_writable(html, input, launch, gpu, cost)
     with progress_bar() as progress:
         table = cyclestack.samplers(
             input,
@@ -63,6 +53,8 @@ def command(
             full=full,
             progress=progress,
         )
+    if html:
+        cyclestack.report(table).save(html)
     if as_json:
         print_json({"format": 1, "results": table.to_dict("records")})
         return
@@ -71,8 +63,9 @@ def command(
         part = "" if rows[0]["whole_launch"] else ", a part of the launch (--full simulates it all)"
         print_view(f"{rows[0]['kernel']}: {rows[0]['cycles']:,} cycles{part}")
         print_rows(
-            [{title: format(row[key], spec) for key, (title, spec) in _COLUMNS.items()} for row in rows]
+            [
+                {title: format(row[key], spec) for key, (title, spec) in SAMPLER_FIGURES.items()}
+                for row in rows
+            ]
         )
-    print_view(
-        "TEA is scored on instructions and causes, the others on instructions alone. Costs are assumed."
-    )
+    print_view(SAMPLER_NOTE)

@@ -31,12 +31,17 @@ def command(
         typer.Option("--scheduler", metavar="ADDRESS", help="Run the points on this Dask cluster."),
     ] = None,
     top: options.Top = 10,
+    html: options.Html = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Simulate kernels over a space of GPUs, counter designs, launches and macros."""
+    if html and html.parent.resolve() != output.resolve():  # the sweep makes its own folder
+        options.check_writable(html, study)
     with progress_bar() as bar:
         progress = bar if sys.stderr.isatty() else _logged_progress()
         sweep = cyclestack.sweep(study, output, jobs=jobs, scheduler=scheduler, progress=progress)
+    if html:
+        cyclestack.report(sweep).save(html)
     if as_json:
         print_json(sweep_document(sweep))
     else:

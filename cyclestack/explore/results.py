@@ -15,6 +15,7 @@ from cyclestack.explore.store import point_path
 from cyclestack.explore.tradeoffs import main_effects, on_front, over_kernels
 from cyclestack.isa.files import read_text, replacing
 from cyclestack.isa.validation import validated
+from cyclestack.report.exports import write_csv, write_parquet
 from cyclestack.report.result_file import load
 from cyclestack.sim.profile import Profile
 
@@ -72,11 +73,9 @@ class _Manifest(BaseModel):
 def save_sweep(sweep: Sweep) -> None:
     tables = {"results": sweep.table, "pareto": sweep.pareto, "sensitivity": sweep.sensitivity}
     for name, table in tables.items():
-        with replacing(sweep.folder / f"{name}.csv") as scratch:
-            table.to_csv(scratch, index=False)
+        write_csv(table, sweep.folder / f"{name}.csv")
     for name, table in {"results": sweep.table, "stacks": sweep.stacks}.items():
-        with replacing(sweep.folder / f"{name}.parquet") as scratch:
-            scratch.write_bytes(table.to_parquet(index=False))
+        write_parquet(table, sweep.folder / f"{name}.parquet")
     manifest = {"format": SWEEP_FORMAT, "parameters": sweep.parameters, "objectives": sweep.objectives}
     with replacing(sweep.folder / MANIFEST) as scratch:
         scratch.write_text(json.dumps(manifest), encoding="utf-8")

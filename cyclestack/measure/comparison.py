@@ -6,9 +6,6 @@ import numpy as np
 import pandas as pd
 
 from cyclestack.errors import InputError
-from cyclestack.isa.control import parse_control
-from cyclestack.isa.instructions import parse_instruction
-from cyclestack.isa.program import Kernel
 from cyclestack.measure.blame.stacks import measured_stacks
 from cyclestack.measure.matching import first_difference, matching_kernel
 from cyclestack.measure.measurement import CLOCK, CYCLES, DURATION, SM_COUNT, Measurement
@@ -119,9 +116,7 @@ def _with_simulated_code(measurement: Measurement, simulated: KernelProfile) -> 
     measured = measurement.kernel.instructions if measurement.kernel else ()
     if measurement.samples.empty or (measured and measured[0].control):
         return measurement
-    rows = simulated.instructions[["text", "pc", "control"]].itertuples(index=False)
-    code = tuple(parse_instruction(text, pc, parse_control(control)) for text, pc, control in rows)
-    kernel = Kernel(simulated.name, simulated.name, measurement.origin, code)
+    kernel = replace(simulated.code, origin=measurement.origin)
     return replace(measurement, kernel=matching_kernel(measurement.kernel or kernel, [kernel]))
 
 

@@ -13,20 +13,32 @@ class Cause:
     name: str
     letter: str
     colour: str
+    meaning: str  # of an instruction's cycles under this cause
 
 
-ISSUE = Cause("issuing", "#", "#117733")
-LATENCY = Cause("dependence", "=", "#BBBBBB")
-L1_MISS = Cause("L1 miss", "L", "#CC6677")
-L2_MISS = Cause("L2 miss", "D", "#882255")
-UNCOALESCED = Cause("uncoalesced", "U", "#DDCC77")
-BANK_CONFLICT = Cause("bank conflict", "K", "#AA4499")
-ATOMIC = Cause("atomic", "A", "#999933")
-BUSY = Cause("busy pipe or queue", "Q", "#44AA99")
-BARRIER = Cause("barrier", "B", "#88CCEE")
-BRANCH = Cause("branch", "J", "#332288")
-FETCH = Cause("instruction or constant miss", "F", "#EE7733")
-OUTSIDE = Cause("launch and idle", ".", "#777777")
+ISSUE = Cause("issuing", "#", "#117733", "It takes an issue slot each time that it runs.")
+LATENCY = Cause("dependence", "=", "#BBBBBB", "Later instructions wait for its result.")
+L1_MISS = Cause("L1 miss", "L", "#CC6677", "It misses L1, and warps wait for the trip to L2.")
+L2_MISS = Cause("L2 miss", "D", "#882255", "It misses L2, and warps wait for the trip to DRAM.")
+UNCOALESCED = Cause(
+    "uncoalesced",
+    "U",
+    "#DDCC77",
+    "Its lanes touch scattered addresses, so it moves more sectors than it needs.",
+)
+BANK_CONFLICT = Cause(
+    "bank conflict", "K", "#AA4499", "Its lanes meet in one bank of shared memory, and are served in turn."
+)
+ATOMIC = Cause("atomic", "A", "#999933", "Atomics on one line are served in turn.")
+BUSY = Cause("busy pipe or queue", "Q", "#44AA99", "It waits to enter a pipe or a queue that is full.")
+BARRIER = Cause("barrier", "B", "#88CCEE", "Warps wait here for the slowest of their block.")
+BRANCH = Cause("branch", "J", "#332288", "Warps wait for the jump to resolve, or to reconverge.")
+FETCH = Cause(
+    "instruction or constant miss", "F", "#EE7733", "Warps wait for its code or its constants to be fetched."
+)
+OUTSIDE = Cause(
+    "launch and idle", ".", "#777777", "The scheduler has no warp: before the first block, or after its last."
+)
 CAUSES = (
     ISSUE,
     LATENCY,

@@ -14,7 +14,7 @@ from cyclestack.report.costs import by_pc, records
 from cyclestack.report.document import JSON_FORMAT
 from cyclestack.report.terminal import BAR_CELLS, Bar, Legend
 
-_TABLE_ERRORS = {
+TABLE_ERRORS = {
     "stall_table": "stalls by instruction and reason",
     "not_issued_table": "not-issued stalls by instruction and reason",
     "stall_reasons": "stalls by reason",
@@ -75,7 +75,7 @@ def _errors(launch: KernelComparison) -> Table:
     table = _table(
         ("error", "noise"), "0% is the same table, 100% shares nothing; noise is what sampling alone gives"
     )
-    for name, meaning in _TABLE_ERRORS.items():
+    for name, meaning in TABLE_ERRORS.items():
         if name in launch.errors:
             table.add_row(
                 f"{launch.errors[name]:.1%}",

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 import pandas as pd
 
 from cyclestack.errors import InputError, did_you_mean
+from cyclestack.models.gpu import Gpu
 from cyclestack.sim.profile import KernelProfile
 
 Level: TypeAlias = Literal["instruction", "line", "ptx"]
@@ -76,3 +77,25 @@ def whole_stack(*kernels: KernelProfile) -> dict[str, float]:
 def source_place(row: Mapping[str, Any]) -> str:
     # Windows' rules split at either slash, and the code may have been built anywhere.
     return f"{PureWindowsPath(row['file'] or '').name}:{int(row['line'])}" if row["line"] else ""
+
+
+def busy_cycles(kernel: KernelProfile) -> float:
+    """Give the cycles in which a scheduler has a warp, which are those charged to instructions."""
+    return float(kernel.stacks["cycles"].sum()) or 1.0
+
+
+def blocks_in_words(count: int) -> str:
+    return f"{count:,} block{'s' * (count != 1)}"
+
+
+def coverage_sentence(kernel: KernelProfile, gpu: Gpu) -> str:
+    coverage, blocks = kernel.coverage, kernel.shape.blocks
+    if not coverage.extrapolated:
+        return (
+            f"Simulated in full: {kernel.warp_instructions:,} warp instructions in {blocks_in_words(blocks)}."
+        )
+    return (
+        f"Simulated {coverage.timed_warp_instructions:,} of {kernel.warp_instructions:,} warp instructions "
+        f"({coverage.timed_blocks:,} of {blocks:,} blocks on {coverage.timed_sms} of {gpu.sm_count} SMs), "
+        f"with counts from {coverage.counted_blocks:,} blocks. The rest is extrapolated; --full simulates it."
+    )

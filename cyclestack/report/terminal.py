@@ -10,7 +10,18 @@ from rich.text import Text
 
 from cyclestack.models.gpu import Gpu
 from cyclestack.report.causes import Cause, cycles_by_cause
-from cyclestack.report.costs import LEVELS, Level, costs, has_level, records, source_place, whole_stack
+from cyclestack.report.costs import (
+    LEVELS,
+    Level,
+    blocks_in_words,
+    busy_cycles,
+    costs,
+    coverage_sentence,
+    has_level,
+    records,
+    source_place,
+    whole_stack,
+)
 from cyclestack.report.energy import energy_sentence
 from cyclestack.sim.profile import KernelProfile, Profile
 
@@ -103,13 +114,13 @@ def _kernel_view(
         if has_level(kernel, level):
             count = top if by else min(top, _ROLL_UP_ROWS)
             rows = ranked if level == "instruction" else records(costs(kernel, level).head(count))
-            yield from (Text(), Text(_TITLES[level], "bold"), _cost_table(rows, level, _busy_cycles(kernel)))
+            yield from (Text(), Text(_TITLES[level], "bold"), _cost_table(rows, level, busy_cycles(kernel)))
         elif by:
             yield Text(f"\nThe input has no such line information; --by {by} needs CUDA source or PTX.")
     yield Text()
     if kernel.energy is not None:
         yield Text(energy_sentence(kernel), "dim")
-    yield Text(_coverage(kernel, gpu), "dim")
+    yield Text(coverage_sentence(kernel, gpu), "dim")
     if gpu.ideal:
         yield Text(f"What-if: simulated with no {' and no '.join(gpu.ideal)}.")
     yield from (Text(f"Note: {note}", "dim") for note in kernel.notes)
@@ -121,21 +132,13 @@ def _time(cycles: int, gpu: Gpu) -> str:
 
 def _verdict(kernel: KernelProfile, costliest: Mapping[str, Any], gpu: Gpu) -> Iterator[str]:
     place = source_place(costliest) or f"pc {costliest['pc']:#06x}"
-    share, component = costliest["cycles"] / _busy_cycles(kernel), next(iter(costliest["stack"]))
+    share, component = costliest["cycles"] / busy_cycles(kernel), next(iter(costliest["stack"]))
     text = costliest["text"]
     yield f"Costliest: {text} at {place} takes {share:.0%} of the busy cycles, led by {component}."
-    if _busy_cycles(kernel) < kernel.cycles / 2:
+    if busy_cycles(kernel) < kernel.cycles / 2:
         outside = ", ".join(f"{name} {cycles / kernel.cycles:.0%}" for name, cycles in kernel.outside.items())
-        yield f"The GPU is mostly empty ({outside}): {_blocks(kernel.shape.blocks)} for {gpu.sm_count} SMs."
-
-
-def _busy_cycles(kernel: KernelProfile) -> float:
-    """Give the cycles in which a scheduler has a warp, which are those charged to instructions."""
-    return float(kernel.stacks["cycles"].sum()) or 1.0
-
-
-def _blocks(count: int) -> str:
-    return f"{count:,} block{'s' * (count != 1)}"
+        blocks = blocks_in_words(kernel.shape.blocks)
+        yield f"The GPU is mostly empty ({outside}): {blocks} for {gpu.sm_count} SMs."
 
 
 def _table(share: str, key: str, code: str) -> Table:
@@ -151,7 +154,7 @@ def _table(share: str, key: str, code: str) -> Table:
     )
 
 
-def _cost_table(rows: Sequence[Mapping[str, Any]], level: Level, busy_cycles: float) -> Table:
+def _cost_table(rows: Sequence[Mapping[str, Any]], level: Level, busy: float) -> Table:
     table = _table("of busy", "pc" if level == "instruction" else "line", "code, and its largest component")
     for row in (row for row in rows if row["stack"]):
         source = f"{source_place(row)}  {(row['source'] or '').strip()}".strip()
@@ -167,16 +170,5 @@ def _cost_table(rows: Sequence[Mapping[str, Any]], level: Level, busy_cycles: fl
             lines.append(Text(source, "dim"))
         bar = Bar(row["stack"], rows[0]["cycles"])
         cycles = f"{row['cycles']:,.{0 if rows[0]['cycles'] >= 100 else 2}f}"
-        table.add_row(f"{row['cycles'] / busy_cycles:.1%}", cycles, bar, key, Group(*lines))
+        table.add_row(f"{row['cycles'] / busy:.1%}", cycles, bar, key, Group(*lines))
     return table
-
-
-def _coverage(kernel: KernelProfile, gpu: Gpu) -> str:
-    coverage, blocks = kernel.coverage, kernel.shape.blocks
-    if not coverage.extrapolated:
-        return f"Simulated in full: {kernel.warp_instructions:,} warp instructions in {_blocks(blocks)}."
-    return (
-        f"Simulated {coverage.timed_warp_instructions:,} of {kernel.warp_instructions:,} warp instructions "
-        f"({coverage.timed_blocks:,} of {blocks:,} blocks on {coverage.timed_sms} of {gpu.sm_count} SMs), "
-        f"with counts from {coverage.counted_blocks:,} blocks. The rest is extrapolated; --full simulates it."
-    )

@@ -1,0 +1,104 @@
+"""The section that a launch opens on: its time, what bounds it, and its costliest instructions."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from cyclestack.analysis.utilisation import utilisation
+from cyclestack.measure.comparison import KernelComparison
+from cyclestack.models.gpu import Gpu
+from cyclestack.report.causes import BUSY, ISSUE, OUTSIDE, cycles_by_cause
+from cyclestack.report.costs import (
+    blocks_in_words,
+    busy_cycles,
+    costs,
+    coverage_sentence,
+    records,
+    source_place,
+    whole_stack,
+)
+from cyclestack.report.pages.blocks import (
+    Block,
+    Code,
+    Culprit,
+    Culprits,
+    Notes,
+    Origin,
+    Section,
+    Stack,
+    Tile,
+    Tiles,
+    figure,
+)
+from cyclestack.sim.profile import KernelProfile
+
+_CULPRITS = 3
+_NEAR_PEAK = 0.6  # of the busy cycles; Nsight Compute too blames latency below this
+
+
+def answer_section(
+    kernel: KernelProfile, gpu: Gpu, origin: Origin, comparison: KernelComparison | None
+) -> Section:
+    used = utilisation(kernel, gpu)
+    ranked = [row for row in records(costs(kernel).head(_CULPRITS)) if row["cycles"]]
+    blocks: list[Block] = [
+        Tiles([*_time_tiles(kernel, gpu, origin, comparison), *_work_tiles(kernel, gpu, used, origin)]),
+        Stack(whole_stack(kernel), kernel.cycles, f"Where the {kernel.cycles:,} cycles go", origin),
+        Culprits([_culprit(row, ranked[0]["cycles"], busy_cycles(kernel)) for row in ranked]),
+    ]
+    notes = [coverage_sentence(kernel, gpu)] if kernel.coverage.extrapolated else []
+    if notes := [*notes, *kernel.notes]:
+        blocks.append(Notes(notes))
+    return Section("Answer", bound(kernel, gpu, used), blocks)
+
+
+def bound(kernel: KernelProfile, gpu: Gpu, used: Mapping[str, float]) -> str:
+    """Say in a sentence what bounds the launch."""
+    causes = cycles_by_cause(whole_stack(kernel))
+    outside = causes.pop(OUTSIDE, 0.0) / max(kernel.cycles, 1)
+    unit, share = next(iter(used.items()), ("", 0.0))
+    if outside > 0.5 or not causes:
+        blocks = f"{blocks_in_words(kernel.shape.blocks)} for {gpu.sm_count} SMs"
+        return f"Bound by launch cost and empty SMs, which take {outside:.0%} of the cycles ({blocks})."
+    if share / (1 - outside) >= _NEAR_PEAK:
+        return f"Bound by {unit}, at {share / (1 - outside):.0%} of its peak while the SMs have work."
+    cause = max(causes, key=lambda each: causes[each] * (each is not ISSUE))
+    limit = "a busy pipe or queue" if cause is BUSY else f"waiting ({cause.name})"
+    return (
+        f"Bound by {limit}, which takes {causes[cause] / kernel.cycles:.0%} of the cycles. "
+        f"No unit is near its peak: the busiest, {unit}, is at {share:.0%}."
+    )
+
+
+def _time_tiles(
+    kernel: KernelProfile, gpu: Gpu, origin: Origin, comparison: KernelComparison | None
+) -> list[Tile]:
+    detail = f"{kernel.cycles:,} cycles at {gpu.clock_mhz:,.0f} MHz"
+    tiles = [Tile("Time", figure(kernel.cycles / gpu.clock_mhz), "µs", origin, detail)]
+    if comparison and comparison.measured_cycles:
+        detail = f"the simulation is off by {comparison.errors['cycles']:+.1%}"
+        tiles.append(Tile("Real GPU", f"{comparison.measured_cycles:,.0f}", "cycles", "measured", detail))
+    return tiles
+
+
+def _work_tiles(kernel: KernelProfile, gpu: Gpu, used: Mapping[str, float], origin: Origin) -> list[Tile]:
+    dram = used.get("DRAM bandwidth", 0.0)
+    peak = gpu.dram.peak_bytes_per_ns
+    warps = kernel.warp_states["warp_cycles"].sum() / gpu.sm_count / max(kernel.cycles, 1)
+    issue = f"{100 * used.get('instruction issue', 0.0):.1f}"
+    return [
+        Tile("Issue rate", issue, "% of peak", origin, f"{kernel.warp_instructions:,} warp instructions"),
+        Tile("DRAM", figure(dram * peak), "GB/s", origin, f"{dram:.0%} of {peak:,.0f} GB/s"),
+        Tile("Occupancy", figure(warps), "warps per SM", origin, f"of {gpu.sm.max_warps}, over all cycles"),
+    ]
+
+
+def _culprit(row: Mapping[str, Any], longest: float, busy: float) -> Culprit:
+    cause, cycles = max(cycles_by_cause(row["stack"]).items(), key=lambda each: each[1])
+    return Culprit(
+        Code(row["text"], row["pc"]),
+        source_place(row),
+        (row["source"] or "").strip(),
+        row["cycles"] / busy,
+        Stack(row["stack"], longest),
+        f"{cause.meaning} That is {figure(cycles)} of its {figure(row['cycles'])} cycles.",
+    )
