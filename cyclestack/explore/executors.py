@@ -6,6 +6,7 @@ Each takes jobs only as it needs them, and gives the outcomes in the order in wh
 import warnings
 from collections.abc import Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Future, wait
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import loky
@@ -36,8 +37,8 @@ def run_locally(jobs: Jobs, workers: int) -> Outcomes:
 
     def feed(pool: Any) -> None:
         if work := next(jobs, None):
-            pool = pool or loky.ProcessPoolExecutor(1, timeout=_IDLE_SECONDS)
-            running[pool.submit(evaluate, *work)] = pool, work[0]
+            future, pool = _submit(pool, *work)
+            running[future] = pool, work[0]
         elif pool:
             pool.shutdown(wait=False)
 
@@ -58,6 +59,14 @@ def run_locally(jobs: Jobs, workers: int) -> Outcomes:
     finally:
         for pool, _ in running.values():
             pool.shutdown(kill_workers=True)
+
+
+def _submit(pool: Any, job: Job, source: Source) -> tuple[Future[Outcome], Any]:
+    if pool:
+        with suppress(BrokenExecutor):
+            return pool.submit(evaluate, job, source), pool
+    pool = loky.ProcessPoolExecutor(1, timeout=_IDLE_SECONDS)
+    return pool.submit(evaluate, job, source), pool
 
 
 def run_on_dask(jobs: Jobs, address: str) -> Outcomes:

@@ -9,7 +9,7 @@ from typing import Any
 
 from cyclestack.errors import InputError, did_you_mean
 
-MAX_CHARACTERS = 400
+MAX_CHARACTERS = 300  # which also bounds the depth of the recursion
 _UNITS = {"KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
 _SIZE = re.compile(rf"(?<![\w.'\"])(\d+(?:\.\d+)?) *({'|'.join(_UNITS)})\b")
 _LARGEST = 1e30

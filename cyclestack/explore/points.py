@@ -33,7 +33,19 @@ class Point:
 
 
 def list_points(study: Study, designs: Sequence[DesignPoint]) -> list[Point]:
-    return [point for entry in study.file.kernels for point in _points_of(study, entry, designs)]
+    points = [point for entry in study.file.kernels for point in _points_of(study, entry, designs)]
+    for key in filter(is_of_kernel, study.axes):
+        _check_has_effect(study, key, points)
+    return points
+
+
+def _check_has_effect(study: Study, key: str, points: Sequence[Point]) -> None:
+    """No compiler reports a misspelt macro, but its values all give the same code."""
+    values: dict[str, set[object]] = {}
+    for point in points:
+        values.setdefault(point.variant.key, set()).add(point.design.values[key])
+    if min(map(len, values.values())) == len(study.axes[key]) > 1:
+        raise InputError(f"{study.place}: every value of {key} gives the same code; check its name")
 
 
 def _points_of(study: Study, entry: KernelEntry, designs: Sequence[DesignPoint]) -> Iterator[Point]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from itertools import product
 from math import floor, log
+from os import PathLike
 from random import Random
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
@@ -63,6 +64,12 @@ def as_value(given: Any) -> Any:
     return tuple(map(as_value, given)) if isinstance(given, list | tuple | range) else plain_number(given)
 
 
+def check_value(value: object, place: str) -> None:
+    parts = value if isinstance(value, tuple) else (value,)
+    if not all(isinstance(part, int | float | str | PathLike) for part in parts):
+        raise InputError(f"{place}: {value!r} is not a value; give a number, a name or a list of those")
+
+
 def axis_values(given: object, place: str) -> tuple[Any, ...]:
     """Read a list of values, or a range.
 
@@ -74,7 +81,9 @@ def axis_values(given: object, place: str) -> tuple[Any, ...]:
         raise InputError(f"{place}: {given!r} is not a list or a range; put it in brackets, or under [set]")
     if not values:
         raise InputError(f"{place}: the list is empty; give a value, or remove the parameter")
-    if len(set(map(repr, values))) < len(values):
+    for value in values:
+        check_value(value, place)
+    if len(set(values)) < len(values):
         raise InputError(f"{place}: a value is listed twice; keep one")
     return values
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, StrictBool, StrictInt, model_validator
 
 from cyclestack.errors import InputError
 from cyclestack.examples import EXAMPLE_PREFIX, example_study
-from cyclestack.explore.space import RANGE_KEYS, Axes, Method, as_value, axis_values
+from cyclestack.explore.space import RANGE_KEYS, Axes, Method, as_value, axis_values, check_value
 from cyclestack.isa.files import read_toml
 from cyclestack.isa.validation import validated
 
@@ -82,6 +82,8 @@ def read_study(study: str | os.PathLike[str] | Mapping[str, Any]) -> Study:
         key: axis_values(given, f"{place}: vary.{key}") for key, given in dotted(file.vary, place).items()
     }
     fixed = {key: as_value(value) for key, value in dotted(file.set, place).items()}
+    for key, value in fixed.items():
+        check_value(value, f"{place}: set.{key}")
     return Study(file, place, folder, axes, fixed)
 
 
