@@ -149,7 +149,8 @@ RETURN = record(*_ints("op reply_at due sectors missed_l2 behind previous return
 
 LSU = record(
     *_ints("""next_cycle op line packets front_free turn data_free_ticks request_free_ticks reply_free_ticks
-        returns_head returns_timed returns_tail returns_pending heap_size stores_sent last_ack free_op_count"""),
+        returns_head returns_timed returns_tail returns_pending heap_size
+        stores_sent last_ack free_op_count"""),
     ("l1", CACHE),
     _table("free_ops", MAX_OPS),
     _table("store_acks", MAX_PENDING_LINES),

@@ -25,7 +25,7 @@ from cyclestack.traces.trace import Trace
 Progress = Callable[[str, float], None]  # what is being done, and the fraction of it that is
 
 BUDGET_STEPS = 4_000_000  # warp instructions timed of a long launch
-_WHOLE_UP_TO_BUDGETS = 1.5
+WHOLE_UP_TO_BUDGETS = 1.5
 _SETTLED = 0.05  # between the halves of the steady window
 _UNSETTLED_BUDGETS = 3
 
@@ -42,10 +42,10 @@ class PlannedLaunch:
     def of(trace: Trace, gpu: Gpu, budget_steps: int | None, census: Census | None = None) -> "PlannedLaunch":
         """With no budget, plan all of it."""
         occupancy(trace.shape, gpu, trace.kernel.origin)  # refuses an impossible launch before any work
-        whole_up_to = _WHOLE_UP_TO_BUDGETS * budget_steps if budget_steps else None
+        whole_up_to = WHOLE_UP_TO_BUDGETS * budget_steps if budget_steps else None
         census = census or take_census(trace, whole_up_to)
         expected_steps = census.steps_per_block * trace.shape.blocks
-        if not budget_steps or expected_steps <= _WHOLE_UP_TO_BUDGETS * budget_steps:
+        if not budget_steps or expected_steps <= WHOLE_UP_TO_BUDGETS * budget_steps:
             return PlannedLaunch(trace, census, whole_launch(trace, gpu, expected_steps))
         return PlannedLaunch(trace, census, sample_launch(trace, gpu, census, budget_steps))
 

@@ -22,7 +22,7 @@ class LaunchDraft:
 
 
 def draft_launch(kernel: Kernel, known: Mapping[str, Any] | None = None) -> LaunchDraft:
-    """Fill in what the code tells and what is `known` (a profile's grid, say); mark the rest as placeholders."""
+    """Fill in what the code tells and what is `known`, such as a profile's grid; mark the rest as unknown."""
     told = {"block": kernel.block, "dynamic_shared_bytes": kernel.dynamic_shared_bytes, **(known or {})}
     placeholders: dict[str, Any] = {"grid": PLACEHOLDER_GRID, "block": PLACEHOLDER_BLOCK}
     placeholders |= {"registers": _PLACEHOLDER_REGISTERS} if kernel.registers is None else {}

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from math import log
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -19,7 +20,7 @@ from cyclestack.sim.profile import KernelProfile
 from cyclestack.sim.simulate import PlannedLaunch
 from cyclestack.traces.emulator import emulate
 from cyclestack.traces.jit import Array
-from cyclestack.traces.launch import read_launches
+from cyclestack.traces.launch import make_launch, read_launches
 
 # A stall reason's share that is 10 points off weighs as much as this share of a 10% error in cycles.
 _REASON_WEIGHT = 0.7
@@ -63,8 +64,14 @@ class LaunchCase:
         def device(trial: Gpu) -> Gpu:
             return refine(trial, measurement.metrics, measurement.texts, measurement.origin)
 
-        launches = read_launches(default_launch([measurement]))
-        *_, trace = emulate(profiled_program([measurement]), launches, default_sm=device(gpu).sm_version)
+        given = default_launch([measurement])
+        launches = read_launches(given) if isinstance(given, Path) else [make_launch(each) for each in given]
+        traces = emulate(profiled_program([measurement]), launches, default_sm=device(gpu).sm_version)
+        trace = next((each for each in traces if measurement.grid in (None, each.shape.grid)), None)
+        if trace is None:
+            raise InputError(
+                f"{measurement.launch_file}: no launch has the measured grid {measurement.grid}; correct it"
+            )
         planned = PlannedLaunch.of(trace, device(gpu), budget_steps)
         return LaunchCase(
             f"{measurement.name} ({measurement.origins[0]})", family, measurement, planned, device

@@ -1,0 +1,88 @@
+import pytest
+from shared_data import shared
+
+from cyclestack.errors import InputError
+from cyclestack.models.gpu import Origin, field_keys
+from cyclestack.models.loading import PRESETS, default_gpu, load_gpu, write_settings
+
+
+def settings_of(gpu):
+    return {setting.key: setting for setting in gpu.fields()}
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_every_number_of_a_preset_has_its_origin(name):
+    gpu = load_gpu(name)
+    assert gpu.name == name
+    assert set(field_keys()) - set(gpu.provenance) <= {"ideal"}
+    assert all(each.source for each in gpu.fields() if each.origin is not Origin.ASSUMED)
+
+
+def test_code_gets_the_newest_preset_that_is_no_newer():
+    assert [default_gpu(sm).name for sm in (61, 87, 103, 121)] == ["v100", "rtx3080", "b200", "rtx5070ti"]
+
+
+def test_a_setting_changes_one_field():
+    before, after = load_gpu("h100"), load_gpu("h100", {"l2.size_bytes": "20MiB"})
+    assert [key for key, each in settings_of(after).items() if each != settings_of(before)[key]] == [
+        "l2.size_bytes"
+    ]
+    assert after.l2.size_bytes == 20 << 20
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [
+        ("l2.size_byte", "1", "no field 'l2.size_byte'; did you mean 'l2.size_bytes'"),
+        ("sm_count", "0", "sm_count = '0': Input should be greater"),
+        ("sm_count", "2.5", "sm_count = '2.5'"),
+        ("l2.size_bytes", "20 furlongs", "l2.size_bytes"),
+        ("l2.size_bytes", "1KiB", "each slice a whole set"),
+        ("clock_mhz", "nan", "clock_mhz"),
+        ("sm.max_warps", "129", "at most 32"),
+        ("sm.warp_policy", "best", "greedy-oldest"),
+    ],
+)
+def test_a_bad_setting_is_refused_by_name(key, value, message):
+    with pytest.raises(InputError, match=f"--set: .*{message}"):
+        load_gpu("a100", {key: value})
+
+
+def test_a_file_builds_on_a_preset(tmp_path):
+    path = tmp_path / "mine.toml"
+    path.write_text(
+        'base = "t4"\nsm_count = 8\n[l2]\nsize_bytes = { measured = "2MiB", source = "my test" }\n'
+    )
+    gpu = load_gpu(path)
+    assert (gpu.name, gpu.sm_count, gpu.l2.size_bytes, gpu.l1) == ("mine", 8, 2 << 20, load_gpu("t4").l1)
+    assert (settings_of(gpu)["l2.size_bytes"].origin, settings_of(gpu)["l2.size_bytes"].source) == (
+        "measured",
+        "my test",
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('base = "a10"', "did you mean 'a100'"),
+        ("format = 2", "upgrade"),
+        ("sm_count = 3", "is missing"),
+        ("sm_count =", "not valid TOML"),
+    ],
+)
+def test_a_bad_file_is_refused(tmp_path, text, message):
+    (tmp_path / "bad.toml").write_text(text)
+    with pytest.raises(InputError, match=f"bad.toml: .*{message}"):
+        load_gpu(tmp_path / "bad.toml")
+
+
+def test_a_written_gpu_reads_back_whole(tmp_path):
+    write_settings(tmp_path / "copy.toml", load_gpu("b200").fields())
+    assert load_gpu(tmp_path / "copy.toml").fields() == load_gpu("b200").fields()
+
+
+def test_a_raw_page_refines_its_architecture():
+    gpu = load_gpu(shared("measured/kernels/rtx4060-add1/raw.csv"))
+    assert (gpu.sm_version, gpu.sm_count, gpu.l2.size_bytes, gpu.l2.slices) == (89, 24, 32 << 20, 16)
+    assert (round(gpu.clock_mhz), round(gpu.dram.peak_bytes_per_ns)) == (1545, 256)
+    assert gpu.pipes == load_gpu("rtx4090").pipes

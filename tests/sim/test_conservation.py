@@ -1,0 +1,76 @@
+"""Laws that hold for every kernel, on seeded random ones."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import generated_kernels
+import numpy as np
+import pytest
+from generated_kernels import fingerprint, generated
+
+from cyclestack.sim.causes import REASONS, SELECTED
+from cyclestack.sim.records import SHOWN, UNIT
+from cyclestack.sim.simulate import PlannedLaunch, simulate
+from cyclestack.sim.simulation import Simulation
+
+SEEDS = range(40)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_every_cycle_with_a_warp_is_charged_exactly_once(seed):
+    trace, gpu = generated(seed)
+    simulation = Simulation(trace, gpu, PlannedLaunch.of(trace, gpu, None).plan)
+    batches = []
+    simulation.span_listeners.append(lambda spans: batches.append(spans[spans["kind"] == SHOWN]))
+    timing = simulation.run()
+
+    # Count the occupied cycles independently, from the intervals that a sampler would see.
+    spans = np.concatenate(batches)
+    changes = np.zeros((gpu.sm_count * gpu.sm.schedulers, int(timing.final.cycles) + 1), np.int64)
+    np.add.at(changes, (spans["scheduler"], spans["start"]), 1)
+    np.add.at(changes, (spans["scheduler"], spans["end"]), -1)
+    resident = changes.cumsum(axis=1)
+    issues = int(timing.final.issues.sum())
+    assert issues * UNIT + int(timing.final.stack_units.sum()) == int((resident > 0).sum()) * UNIT
+    assert issues == timing.counts["executed"].sum() == timing.final.warp_states[:, SELECTED, 0].sum()
+    assert timing.final.warp_states[:, :, 0].sum() == resident.sum()
+
+    issuing = spans[spans["cause"] == SELECTED]
+    resident[issuing["scheduler"], issuing["start"]] = 0
+    assert timing.final.warp_states[:, :, 1].sum() == resident.sum()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_results_depend_neither_on_the_quantum_nor_on_the_run(seed):
+    trace, gpu = generated(seed, most_blocks=6)
+    (first,), (second,) = simulate([trace], gpu), simulate([trace], gpu)
+    (finer,) = simulate([trace], gpu, quantum_cycles=5 + 2 * seed)
+    assert fingerprint(first) == fingerprint(second) == fingerprint(finer)
+    assert first.stacks["cycles"].sum() + sum(first.outside.values()) == pytest.approx(
+        first.cycles, rel=1e-12
+    )
+    assert set(first.warp_states["reason"]) <= set(REASONS)
+
+
+def test_uncompiled_code_gives_the_same_numbers():
+    program = (
+        "from generated_kernels import *; from cyclestack.sim.simulate import simulate\n"
+        "for seed in range(6):\n"
+        "    trace, gpu = generated(seed, most_trips=2, most_blocks=3)\n"
+        "    print(fingerprint(simulate([trace], gpu)[0]))"
+    )
+    outputs = [
+        subprocess.run(
+            [sys.executable, "-W", "error", "-c", program],
+            cwd=Path(generated_kernels.__file__).parent,
+            env=os.environ | {"NUMBA_DISABLE_JIT": disabled},
+            capture_output=True,
+            text=True,
+        )
+        for disabled in "01"
+    ]
+    assert [(done.returncode, done.stderr) for done in outputs] == [(0, "")] * 2
+    assert outputs[0].stdout.count("pc,component,cycles") == 6
+    assert outputs[0].stdout == outputs[1].stdout

@@ -1,0 +1,82 @@
+"""A sampled launch against the same launch in full."""
+
+import numpy as np
+import pytest
+from cuda_tools import needs_toolkit
+from emulated import compile_source
+
+from cyclestack.measure.table_error import table_error, totals
+from cyclestack.models.loading import load_gpu
+from cyclestack.sim.simulate import PlannedLaunch, simulate
+from cyclestack.traces.emulator import emulate
+from cyclestack.traces.launch import make_launch
+
+pytestmark = needs_toolkit
+
+SOURCE = """
+extern "C" __global__ void stream(float *x, int n) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  x[i] = x[i] * 2.0f + n;
+}
+extern "C" __global__ void shared_row(float *x, int n) {
+  float sum = 0;
+  for (int k = 0; k < n; ++k) sum += x[k * blockDim.x + threadIdx.x];
+  x[(n + blockIdx.x) * blockDim.x + threadIdx.x] = sum;
+}
+extern "C" __global__ void triangle(float *x, int n) {
+  float sum = threadIdx.x;
+  for (int k = 0; k < blockIdx.x / n; ++k) sum = __sinf(sum);
+  x[blockIdx.x * blockDim.x + threadIdx.x] = sum;
+}
+extern "C" __global__ void two_phases(float *x, int n) {
+  __shared__ float tile[128];
+  float sum = threadIdx.x;
+#pragma unroll 1
+  for (int k = 0; k < n; ++k) {
+    tile[threadIdx.x] = sum;
+    __syncthreads();
+    sum += tile[threadIdx.x ^ 37];
+    __syncthreads();
+  }
+#pragma unroll 1
+  for (int k = 0; k < n; ++k) sum = __sinf(__sinf(__sinf(sum)));
+  x[blockIdx.x * blockDim.x + threadIdx.x] = sum;
+}
+"""
+GPU = load_gpu(
+    "rtx3080",
+    {"sm_count": 8, "l2.size_bytes": "512KiB", "l2.slices": 8, "dram.bus_bits": 64, "dram.channels": 4},
+)
+
+
+def launch_of(kernel, blocks, n):
+    args = [{"type": "f32*", "count": 1 << 22}, np.int32(n)]
+    (trace,) = emulate(
+        compile_source(SOURCE, 86),
+        [make_launch({"kernel": kernel, "grid": blocks, "block": 128, "args": args})],
+    )
+    return trace
+
+
+@pytest.mark.parametrize(
+    ("kernel", "blocks", "n", "thinned"),
+    [
+        ("stream", 20_001, 0, False),
+        ("shared_row", 1001, 96, False),
+        ("triangle", 3000, 50, False),
+        ("two_phases", 8, 2000, True),
+    ],
+)
+def test_sampled_agrees_with_full(kernel, blocks, n, thinned):
+    trace, budget_steps = launch_of(kernel, blocks, n), 100_000
+    assert bool(PlannedLaunch.of(trace, GPU, budget_steps).plan.thinning) == thinned
+    (full,), (sampled,) = simulate([trace], GPU, full=True), simulate([trace], GPU, budget_steps=budget_steps)
+
+    assert sampled.coverage.extrapolated and not full.coverage.extrapolated
+    assert sampled.coverage.timed_warp_instructions < full.warp_instructions / 2
+    assert sampled.warp_instructions == pytest.approx(full.warp_instructions, rel=0.01)
+    assert sampled.cycles == pytest.approx(full.cycles, rel=0.06)
+    assert sampled.stacks["cycles"].sum() + sum(sampled.outside.values()) == pytest.approx(sampled.cycles)
+    assert table_error(*(totals(each.stacks, ["pc"], "cycles") for each in (full, sampled))) < 0.08
+    read_bytes = [each.metrics["dram__bytes_read.sum"] for each in (full, sampled)]
+    assert read_bytes[1] == pytest.approx(read_bytes[0], rel=0.05, abs=64 << 10)

@@ -1,0 +1,71 @@
+"""Time hand-written SASS on a small GPU."""
+
+import numpy as np
+from emulated import trace_of
+
+from cyclestack.models.loading import unfitted_preset
+from cyclestack.sim.simulate import simulate
+
+PARAMETER = "c[0x0][0x160]"
+
+
+def small_gpu(**overrides):
+    """One SM of an A100 with one L2 partition. Keys are dotted, with `__` for the dot."""
+    fields = {
+        "sm_count": 1,
+        "l2.partitions": 1,
+        "l2.size_bytes": "1MiB",
+        "l2.slices": 4,
+        "l2.latency_spread": 0,
+    }
+    fields |= {"dram.channels": 2, "dram.bus_bits": 256, "dram.loaded_latency_ns": 0}
+    return unfitted_preset("a100").override(
+        fields | {key.replace("__", "."): v for key, v in overrides.items()}
+    )
+
+
+def warm_gpu(**overrides):
+    """The same with no fetch misses or port conflicts, so that only the kernel's own waits show."""
+    return small_gpu(ideal=("icache_miss", "const_miss"), sm__queued_dispatch_cycles=0, **overrides)
+
+
+def op(text, stall=1, wait="", read="-", write="-", yields=False):
+    waits = "".join(str(n) if str(n) in wait else "-" for n in range(6))
+    return f"[B{waits}:R{read}:W{write}:{'Y' if yields else '-'}:S{stall:02}] {text}"
+
+
+def lane_addresses(stride_bytes):
+    """Leave the thread's index in R0, and in R2:R3 its address in the first argument."""
+    return [
+        op("S2R R0, SR_TID.X", stall=2, write=0),
+        op(f"MOV R4, {stride_bytes:#x}", stall=5),
+        op(f"IMAD.WIDE R2, R0, R4, {PARAMETER}", stall=5, wait="0"),
+    ]
+
+
+def timed(lines, gpu, *, words=1 << 16, grid=1, block=32, shared_bytes=0, **options):
+    text = "\n".join([*lines, op("EXIT", stall=5)])
+    trace = trace_of(
+        text, np.zeros(words, np.uint32), grid=grid, block=block, static_shared_bytes=shared_bytes
+    )
+    (profile,) = simulate([trace], gpu, **{"full": True} | options)
+    return profile
+
+
+def pcs_of(profile, prefix):
+    return profile.instructions["pc"][profile.instructions["text"].str.startswith(prefix)]
+
+
+def stack(profile, prefix, gpu):
+    """Cycles by component of the instructions that start with `prefix`, summed over the schedulers."""
+    rows = profile.stacks[profile.stacks["pc"].isin(pcs_of(profile, prefix))]
+    return (rows.groupby("component")["cycles"].sum() * gpu.sm_count * gpu.sm.schedulers).round(6).to_dict()
+
+
+def states(profile, prefix, column="warp_cycles"):
+    rows = profile.warp_states[profile.warp_states["pc"].isin(pcs_of(profile, prefix))]
+    return rows.groupby("reason")[column].sum().to_dict()
+
+
+def count(profile, event):
+    return int(profile.events["count"][profile.events["event"] == event].sum())
