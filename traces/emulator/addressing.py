@@ -4,7 +4,7 @@ import numpy as np
 
 from cyclestack.isa.opcode_classes import Space
 from cyclestack.isa.operands import Address, Constant
-from cyclestack.traces.emulator.builder import ZERO, Builder, Row, Source, suffixes
+from cyclestack.traces.emulator.builder import ZERO, Builder, FormError, Row, Source, suffixes
 from cyclestack.traces.emulator.environment import USER_BANK, USER_CONSTANTS
 from cyclestack.traces.emulator.handlers import MemoryHandler
 from cyclestack.traces.emulator.lanes import each_lane, int64, integer, pair, predicate, unsigned
@@ -153,7 +153,7 @@ def _locate_anywhere(
 
 def global_terms(build: Builder, address: Source) -> tuple[Row, Row, dict[str, int]]:
     if not isinstance(address, Address) or address.kind:
-        raise ValueError("expected an address")
+        raise FormError("expected an address")
     narrow = address.base is not None and bool({"U32", "S32"} & set(address.base.suffixes))
     base = ZERO if address.base is None else build.row(address.base, 1 if narrow else 2)
     uniform = ZERO if address.uniform is None else build.row(address.uniform, 2)
@@ -202,7 +202,7 @@ def locate(
             "stride": environment.local_bytes,
         }
     if not isinstance(address, Address) or address.kind:
-        raise ValueError("expected an address")
+        raise FormError("expected an address")
     base_operand, uniform_operand = address.base or ZERO, address.uniform or ZERO
     fields |= {"shift": next((_SCALES[name] for name in suffixes(base_operand) if name in _SCALES), 1)}
     build.emit(

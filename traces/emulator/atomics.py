@@ -4,7 +4,7 @@ from cyclestack.isa.opcodes import access_bytes, classify
 from cyclestack.isa.operands import Address
 from cyclestack.traces.emulator.addressing import locate
 from cyclestack.traces.emulator.bitwise import copy
-from cyclestack.traces.emulator.builder import ZERO, Builder, Source, decodes
+from cyclestack.traces.emulator.builder import ZERO, Builder, FormError, Source, decodes
 from cyclestack.traces.emulator.floats import (
     FORMATS,
     NEAREST,
@@ -93,7 +93,7 @@ def _decode_atomic(build: Builder) -> None:
         mode, sources = _ADD, [1, ZERO]
     size_bytes, name = access_bytes(build.instruction), build.choice(_FLOAT_TYPES, "")
     if size_bytes < 4 or (size_bytes > 8 and not name):
-        raise ValueError(f"atomics on {size_bytes} bytes are not modelled")
+        raise FormError(f"atomics on {size_bytes} bytes are not modelled")
     is_wide = size_bytes == 8 and name in ("", "F64")
     is_signed = build.has("S32", "S64")
     exponent_bits, fraction_bits = FORMATS[name] if name else (0, 0)

@@ -100,7 +100,8 @@ class AddressSpace:
         """Give all the bytes of a buffer."""
         record = self.records[index]
         words = np.empty((-(-record.size_bytes // PAGE_BYTES), PAGE_BYTES // 4), np.uint32)
-        fill_pages(np.zeros(1, MACHINE), self.records, index, self.patterns, words)
+        with np.errstate(over="ignore"):  # uncompiled, NumPy would warn that the hash wraps
+            fill_pages(np.zeros(1, MACHINE), self.records, index, self.patterns, words)
         if written:
             pages = written.pages - record.first_page
             inside = (pages >= 0) & (pages < len(words))

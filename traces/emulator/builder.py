@@ -48,6 +48,10 @@ class UnsupportedError(Exception):
     """The instruction cannot be run, which matters only if a warp reaches it. Reads `cause; next step`."""
 
 
+class FormError(Exception):
+    """The opcode has a decoder, but not for these operands or modifiers. Reads `cause`."""
+
+
 class Row(NamedTuple):
     number: int  # as MICRO_OP holds it
     words: int = 1
@@ -100,14 +104,14 @@ def predicate_number(operand: Operand | None) -> int:
     if operand is None:
         return TRUE
     if not (isinstance(operand, Register) and is_predicate(operand)):
-        raise ValueError("expected a predicate")
+        raise FormError("expected a predicate")
     uniform = operand.file is RegisterFile.UNIFORM_PREDICATE and operand.number != TRUE_PREDICATE
     return operand.number + FIRST_UNIFORM_PREDICATE * uniform + NOT * operand.inverted
 
 
 def literal_of(operand: Source) -> int:
     if not isinstance(operand, Immediate):
-        raise ValueError("expected a literal")
+        raise FormError("expected a literal")
     return int(operand.value)
 
 
@@ -136,7 +140,7 @@ class Builder:
         if found := self.among(choices):
             return choices[found[0]]
         if default is None:
-            raise ValueError(f"expected one of {', '.join(choices)}")
+            raise FormError(f"expected one of {', '.join(choices)}")
         return default
 
     def predicates(self, outputs_before: int) -> tuple[list[int], list[int]]:
@@ -161,7 +165,7 @@ class Builder:
     def temporary(self, words: int = 1) -> Row:
         self._next_temporary += words
         if self._next_temporary > FIRST_LITERAL_ROW:
-            raise ValueError("its operands are too large")
+            raise FormError("its operands are too large")
         return Row(~(self._next_temporary - words), words)
 
     def row(self, source: Source, words: int = 1) -> Row:
@@ -186,7 +190,7 @@ class Builder:
             case Name(text=symbol) if "(" in symbol:
                 self.note(f"the address of {symbol} is not in the input, and reads as zero")
                 return ZERO
-        raise ValueError("expected a register, a literal or a constant")
+        raise FormError("expected a register, a literal or a constant")
 
     def constant(self, operand: Constant, size_bytes: int) -> int:
         self.check_constant(operand)
@@ -221,7 +225,7 @@ class Builder:
     ) -> Row:
         """Add a micro-operation that writes `words` registers from d on, or a new temporary. Return those."""
         if not isinstance(d, Register | Row | None):
-            raise ValueError("expected a register to write")
+            raise FormError("expected a register to write")
         target = ZERO if d is None else self.row(d, words)
         if target == ZERO:
             target = self.temporary(words)

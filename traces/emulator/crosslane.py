@@ -1,6 +1,6 @@
 """Instructions in which lanes see each other: shuffles, votes and warp-wide reductions."""
 
-from cyclestack.traces.emulator.builder import Builder, Source, decodes, predicate_number
+from cyclestack.traces.emulator.builder import Builder, FormError, Source, decodes, predicate_number
 from cyclestack.traces.emulator.handlers import Handler
 from cyclestack.traces.emulator.lanes import (
     each_lane,
@@ -120,7 +120,7 @@ def _reduce(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record
 def _decode_reduction(build: Builder) -> None:
     d, a = build.values
     if build.has("F32"):
-        raise ValueError("only integers are reduced")
+        raise FormError("only integers are reduced")
     build.has("U32")
     mode = _REDUCTIONS.index((*build.among(_REDUCTIONS), "AND")[0])
     build.emit(_reduce, d, a, mode=mode, is_signed=build.has("S32"))

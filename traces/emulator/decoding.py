@@ -11,7 +11,14 @@ from cyclestack.isa import cfg
 from cyclestack.isa.opcode_classes import Space
 from cyclestack.isa.opcodes import classify
 from cyclestack.isa.program import INSTRUCTION_BYTES, Instruction
-from cyclestack.traces.emulator.builder import DECODERS, Assembly, Builder, UnsupportedError, predicate_number
+from cyclestack.traces.emulator.builder import (
+    DECODERS,
+    Assembly,
+    Builder,
+    FormError,
+    UnsupportedError,
+    predicate_number,
+)
 from cyclestack.traces.emulator.environment import Environment
 from cyclestack.traces.emulator.handlers import Handler, compile_handlers
 from cyclestack.traces.emulator.state import SLOT, TRUE, Fault
@@ -75,13 +82,9 @@ def _decode_instruction(assembly: Assembly, instruction: Instruction) -> None:
     build = Builder(assembly, instruction)
     try:
         decoder(build)
-    except (ValueError, IndexError, StopIteration, OverflowError) as error:
+    except (FormError, ValueError, IndexError, StopIteration, OverflowError) as error:
         # Too few or too many operands fail in unpacking, with Python's own words.
-        detail = (
-            str(error)
-            if str(error).startswith("expected") or "modelled" in str(error)
-            else "its operands or modifiers are unfamiliar"
-        )
+        detail = error if isinstance(error, FormError) else "its operands or modifiers are unfamiliar"
         raise UnsupportedError(
             f"the emulator lacks this form of {instruction.opcode}: {detail}; check it against nvdisasm's "
             "output"
@@ -96,9 +99,9 @@ def _endless_loops(instructions: Sequence[Instruction]) -> set[int]:
     """Find the backward branches from which no path leads to an end."""
     edges = cfg.successors(instructions)
     ends = [index for index, each in enumerate(instructions) if each.opcode in _WAYS_OUT or not edges[index]]
-    can_end = cfg.reachable(
-        cfg.predecessors(edges), [*ends, *[len(edges) - 1] * (instructions[-1].opcode != "BRA")]
-    )
+    if instructions[-1].opcode != "BRA" or instructions[-1].guard:
+        ends.append(len(edges) - 1)  # running off the end is a fault of its own
+    can_end = cfg.reachable(cfg.predecessors(edges), ends)
     return {index for index, targets in enumerate(edges) if index not in can_end and min(targets) <= index}
 
 

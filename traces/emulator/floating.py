@@ -121,7 +121,7 @@ def float_extremum(warp: Record, op: Record, d: Record, a: Record, b: Record, c:
         less = (x < y) | ((x == y) & (unsigned(a, lane) >= SIGN))
         first = less == (wants_least >> lane & 1 == 1)
         first = (y != y) != (nan_wins == 1) if (x != x) != (y != y) else first
-        d.u32[lane] = _word(x if first else y, 0 * flush)
+        d.u32[lane] = _word(x if first else y, 0)
 
 
 def saturate(build: Builder, d: Source | None, value: Row) -> Row:

@@ -8,6 +8,7 @@ from cyclestack.traces.emulator.bitwise import copy, is_inverted
 from cyclestack.traces.emulator.builder import (
     ZERO,
     Builder,
+    FormError,
     Source,
     UnsupportedError,
     decodes,
@@ -169,7 +170,7 @@ def _is_convergence_barrier(operand: Source) -> TypeGuard[Register]:
 
 def _convergence_barrier(operand: Source) -> int:
     if not _is_convergence_barrier(operand):
-        raise ValueError("expected a convergence barrier")
+        raise FormError("expected a convergence barrier")
     return operand.number
 
 

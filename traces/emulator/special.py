@@ -6,7 +6,7 @@ import numpy as np
 
 from cyclestack.isa.operands import Name
 from cyclestack.traces.emulator.bitwise import copy, predicate_logic
-from cyclestack.traces.emulator.builder import Builder, decodes
+from cyclestack.traces.emulator.builder import Builder, FormError, decodes
 from cyclestack.traces.emulator.handlers import Handler
 from cyclestack.traces.emulator.lanes import each_lane, lowest_lane, set_pair, unsigned
 from cyclestack.traces.emulator.state import ALL_LANES
@@ -79,7 +79,7 @@ def _fixed_value(build: Builder, name: str) -> int | None:
 def _decode_special_register(build: Builder) -> None:
     d, register = build.values
     if not isinstance(register, Name):
-        raise ValueError("expected a special register")
+        raise FormError("expected a special register")
     name = register.text.upper().removeprefix("SR").removeprefix("_")
     words = 2 if build.opcode.startswith("CS2") and not build.has("32") else 1
     if name in _PLACEMENT:
@@ -100,7 +100,7 @@ def _decode_special_register(build: Builder) -> None:
     elif name in _PLACEMENT:
         copy(build, d, 0, words)
     else:
-        raise ValueError(f"{register.text} is not modelled")
+        raise FormError(f"{register.text} is not modelled")
 
 
 @Handler
