@@ -116,13 +116,18 @@ def _carried(origin: EnergyOrigin) -> EnergyOrigin:
     return "assumed" if origin == "assumed" else "carried over"
 
 
-def energy_model_for(gpu: Gpu) -> EnergyModel:
-    """Give the model that was fitted on this GPU, or else carry over that of the nearest architecture."""
-    for word in re.findall(r"[a-z0-9]+", gpu.name.lower()):
-        if word in _MODEL_OF_SM.values():
-            return _preset(word)
-    nearest = max(version for version in _MODEL_OF_SM if version <= gpu.sm_version)
-    return _preset(_MODEL_OF_SM[nearest]).carried_over(default_gpu(gpu.sm_version).clock_mhz)
+def energy_model_for(gpu: Gpu, chosen: EnergyModel | None = None) -> EnergyModel:
+    """Give the model that was fitted on this GPU. Else carry over `chosen`, or the nearest architecture's."""
+    words = _words(gpu.name)
+    nearest = _MODEL_OF_SM[max(version for version in _MODEL_OF_SM if version <= gpu.sm_version)]
+    model = chosen or _preset(next((name for name in _MODEL_OF_SM.values() if name in words), nearest))
+    if words <= _words(model.name) or _words(model.name) <= words:
+        return model
+    return model.carried_over(default_gpu(gpu.sm_version).clock_mhz)
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[a-z0-9]+", name.lower()))
 
 
 def load_energy_model(name_or_path: str | Path) -> EnergyModel:

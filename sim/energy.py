@@ -61,7 +61,7 @@ def with_energy(kernel: KernelProfile, code: Sequence[Instruction], gpu: Gpu) ->
 
 def priced(kernel: KernelProfile, amounts: pd.DataFrame, gpu: Gpu, model: EnergyModel) -> KernelProfile:
     """Apply a model to a table of amounts, such as `kernel.energy`."""
-    per_unit = dict(zip(ACTIVITIES, model.joules_per_unit(gpu.clock_mhz).tolist(), strict=True))
+    per_unit = _per_unit(model, gpu)
     origins = {name: each.origin for name, each in model.coefficients.items()}
     table = amounts.assign(
         joules=amounts["amount"] * amounts["activity"].map(per_unit), origin=amounts["activity"].map(origins)
@@ -78,6 +78,16 @@ def priced(kernel: KernelProfile, amounts: pd.DataFrame, gpu: Gpu, model: Energy
         energy_model=model.name,
         timeline=timeline,
     )
+
+
+def idle_watts(gpu: Gpu, model: EnergyModel) -> float:
+    """With the clock running and no warp resident."""
+    per_unit = _per_unit(model, gpu)
+    return float(per_unit["board"] * 1e9 + per_unit["clock"] * gpu.sm_count * gpu.clock_mhz * 1e6)
+
+
+def _per_unit(model: EnergyModel, gpu: Gpu) -> dict[str, float]:
+    return dict(zip(ACTIVITIES, model.joules_per_unit(gpu.clock_mhz).tolist(), strict=True))
 
 
 def _instruction_amounts(kernel: KernelProfile, code: Sequence[Instruction]) -> dict[str, Array]:

@@ -41,14 +41,18 @@ def predict_watts(model: EnergyModel, readings: pd.DataFrame) -> Array:
     return np.asarray(_watts_by_activity(model, readings).sum(axis=1))
 
 
+def check_enough(benchmarks: int, place: str) -> None:
+    if benchmarks < FEWEST_BENCHMARKS:
+        raise InputError(
+            f"{place}: {benchmarks} benchmarks with power readings are too few for a fit; give at least "
+            f"{FEWEST_BENCHMARKS} that load different units, as `measure --suite` saves them"
+        )
+
+
 def fit_power(readings: pd.DataFrame, start: EnergyModel, name: str, source: str) -> PowerFit:
     """Fit all rows, and predict each benchmark from a fit to the others, voltage curve included."""
     groups, benchmarks = pd.factorize(readings["benchmark"])
-    if len(benchmarks) < FEWEST_BENCHMARKS:
-        raise InputError(
-            f"{source}: {len(benchmarks)} benchmarks with power readings are too few for a fit; give at "
-            f"least {FEWEST_BENCHMARKS} that load different units, as `measure --suite` does"
-        )
+    check_enough(len(benchmarks), source)
     predicted = np.zeros(len(readings))
     for left_out in (groups == group for group in range(len(benchmarks))):
         predicted[left_out] = predict_watts(_fit(readings[~left_out], start, source), readings[left_out])
@@ -61,7 +65,12 @@ def fit_power(readings: pd.DataFrame, start: EnergyModel, name: str, source: str
 
 
 def _watts_by_activity(model: EnergyModel, readings: pd.DataFrame) -> Array:
-    rates = readings.reindex(columns=list(ACTIVITIES), fill_value=0.0).assign(board=1e9).to_numpy(float)
+    rates = (
+        readings.reindex(columns=list(ACTIVITIES), fill_value=0.0)
+        .fillna(0.0)
+        .assign(board=1e9)
+        .to_numpy(float)
+    )
     return np.asarray(rates * model.joules_per_unit(readings["clock_mhz"].to_numpy(float)))
 
 

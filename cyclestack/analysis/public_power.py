@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from cyclestack.analysis.power_fit import PowerFit, fit_power
-from cyclestack.models.energy import load_energy_model
+from cyclestack.measure.readers.nvidia_smi import parse_power_log
+from cyclestack.models.energy import EnergyModel, load_energy_model
+from cyclestack.sim.power_sensor import PowerTrace, sensor_of
 from cyclestack.traces.coalescing import SECTOR_BYTES
 from cyclestack.traces.trace import WARP_LANES
 
@@ -29,8 +31,12 @@ def fit_presets(folder: Path) -> Iterator[PowerFit]:
     yield (volta := fit_power(readings, assumed, "v100", source))
     for name in SWEPT_SMS:
         readings = intensity_sweep(folder / "roofline" / f"{name}.csv")
-        start = volta.model.carried_over(float(readings["clock_mhz"].max()))
+        start = sweep_start(volta.model, readings)
         yield fit_power(readings, start, name, f"{name.upper()} intensity sweep, RRZE-HPC gpu-benches")
+
+
+def sweep_start(model: EnergyModel, readings: pd.DataFrame) -> EnergyModel:
+    return model.carried_over(float(readings["clock_mhz"].max()))
 
 
 def _with_registers(readings: pd.DataFrame) -> pd.DataFrame:
@@ -121,3 +127,24 @@ def intensity_sweep(path: Path) -> pd.DataFrame:
         **dict.fromkeys(("l1", "l2", "dram"), sectors),
     }
     return _with_registers(pd.DataFrame(readings))
+
+
+def sensor_error(folder: Path) -> float:
+    """Feed an A100's external meter to the sensor model, and give the mean error against nvidia-smi's log.
+
+    The meter misses part of the board, so an offset and a gain are fitted, as is the unknown phase of updates.
+    """
+    meter = pd.read_csv(folder / "meter.csv")
+    (log,) = parse_power_log((folder / "nvidia-smi.csv").read_text(encoding="utf-8"), str(folder))
+    # The log is in local time, a whole number of quarter hours from the meter's.
+    local_s = pd.Timestamp(log.texts["start_time"]).timestamp() - meter["unix_us"].iloc[0] / 1e6
+    polls_s = log.power["time_s"].to_numpy() + (local_s + 450) % 900 - 450
+    trace = PowerTrace(
+        (meter["unix_us"] - meter["unix_us"].iloc[0]).to_numpy() / 1e6, meter["watts"].to_numpy()
+    )
+    metered = (polls_s > trace.times_s[0]) & (polls_s < trace.times_s[-1])
+    logged, errors = log.power["watts"].to_numpy()[metered], []
+    for phase in np.arange(100) / 100:
+        ours = sensor_of(80).read(trace, polls_s[metered], phase)["watts"]
+        errors.append(np.abs(np.polyval(np.polyfit(ours, logged, 1), ours) / logged - 1).mean())
+    return float(min(errors))

@@ -79,6 +79,19 @@ class RooflinePoint:
         return {level: full_warps / count for level, count in self.transactions.items() if count}
 
 
+def ceilings_of_sweep(
+    name: str, kind: str, sweep: pd.DataFrame, warp_gips: float | None, notes: tuple[str, ...]
+) -> Ceilings:
+    """A ceiling is the best rate of the points that aim at it."""
+
+    def best(which: str, rate: str) -> dict[str, float]:
+        rates = sweep[sweep["sweep"] == which].groupby("roof", sort=False)[rate].max()
+        return {str(roof): float(each) for roof, each in rates.items()}
+
+    compute, memory = best("intensity", "gflop_per_s"), best("working set", "gb_per_s")
+    return Ceilings(name, kind, compute, memory, warp_gips, sweep, notes)
+
+
 def nominal_ceilings(gpu: Gpu) -> Ceilings:
     """Give the peaks that the description implies, with no sweep."""
     sm_ghz, pipes, l2 = gpu.sm_count * gpu.clock_mhz / 1000, gpu.pipes, gpu.l2

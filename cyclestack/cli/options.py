@@ -18,6 +18,13 @@ Input = Annotated[
         help="CUDA source, PTX, a binary, a SASS listing, an Nsight Compute CSV, a trace, or example:NAME.",
     ),
 ]
+InputOrResult = Annotated[
+    str | None, typer.Argument(metavar="[INPUT]", help="A kernel, as for run, or a result saved by `run -o`.")
+]
+RealDevice = Annotated[
+    int | None,
+    typer.Option("--device", min=0, metavar="N", help="Run the microbenchmarks on this real GPU instead."),
+]
 EventsInput = Annotated[
     str,
     typer.Argument(metavar="INPUT", help="A kernel, as for run, or your own events as a CSV or VCD file."),

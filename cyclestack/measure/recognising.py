@@ -28,3 +28,9 @@ def is_profile(path: Path) -> bool:
     if path.is_dir():
         return any(path.glob("*.csv"))
     return is_report(path) or SAVED_KIND.encode() in _head(path)
+
+
+def is_smi_log(path: Path) -> bool:
+    """Whether it starts with a header of `nvidia-smi --query-gpu`, with or without a column of power."""
+    fields = (b"timestamp", b"power.draw", b"utilization.gpu", b"temperature.gpu")
+    return path.suffix in (".csv", ".log", ".txt") and any(field in _head(path) for field in fields)

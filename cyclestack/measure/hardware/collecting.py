@@ -41,7 +41,12 @@ def open_device(index: int) -> Device:
 
 
 def collect(
-    device: Device, jobs: Sequence[Job], power_seconds: float, limit_seconds: float | None, progress: Progress
+    device: Device,
+    jobs: Sequence[Job],
+    power_seconds: float,
+    limit_seconds: float | None,
+    progress: Progress,
+    with_counters: bool = True,
 ) -> list[Measurement]:
     """Give a measurement for each launch of each job."""
     start = time.monotonic()
@@ -49,6 +54,8 @@ def collect(
     for number, job in enumerate(jobs):
         progress(f"running {job.launch_file.stem}", number / (2 * len(jobs)))
         found += _with_power(device, job, _timed(device, job), power_seconds)
+    if not with_counters:
+        return found
     progress("profiling with ncu", 0.5)
     left_seconds = None if limit_seconds is None else max(limit_seconds - (time.monotonic() - start), 1)
     try:

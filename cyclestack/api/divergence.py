@@ -1,0 +1,40 @@
+"""`cyclestack.divergence`."""
+
+from pathlib import Path
+from typing import Unpack
+
+from cyclestack.analysis.divergence import DivergenceMap, measured_map, simulated_map
+from cyclestack.api.launches import RunOptions, profile_of, refuse_run_options
+from cyclestack.api.workload import Input, PathLike, input_path
+from cyclestack.errors import InputError
+from cyclestack.measure.measurement import Measurement
+from cyclestack.measure.reading import gather_measurements
+from cyclestack.report.divergence_graph import check_graph_path, write_graph
+from cyclestack.sim.profile import Profile
+
+
+def divergence(
+    input: Input | Profile | Measurement,
+    *,
+    measured: bool = False,
+    plot: PathLike | None = None,
+    **options: Unpack[RunOptions],
+) -> tuple[DivergenceMap, ...]:
+    """Map the divergence of each launch of a kernel, a trace or a result.
+
+    With `measured`, `input` is a profile from a real GPU, and its own counts are used. `plot` is a PNG or SVG
+    file for the control-flow graph of the launch that loses the most.
+    """
+    if plot is not None:
+        check_graph_path(Path(plot))
+    if isinstance(input, Measurement) or measured:
+        if isinstance(input, Profile):
+            raise InputError("measured: a Profile is simulated; give a measurement, or drop this option")
+        refuse_run_options(options, "a measured profile", "kernel")
+        source = input if isinstance(input, Measurement) else input_path(input)
+        maps = tuple(map(measured_map, gather_measurements(source, options.get("kernel"))))
+    else:
+        maps = tuple(map(simulated_map, profile_of(input, **options).kernels))
+    if plot is not None:
+        write_graph(max(maps, key=lambda each: each.branches["lanes_lost"].sum()), Path(plot))
+    return maps

@@ -1,0 +1,77 @@
+"""`cyclestack.roofline`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Unpack
+
+from cyclestack.analysis.roofline import (
+    Ceilings,
+    RooflinePoint,
+    measured_point,
+    nominal_ceilings,
+    simulated_point,
+)
+from cyclestack.api.launches import RunOptions, profile_of, refuse_run_options
+from cyclestack.api.profiles import profiled_gpu
+from cyclestack.api.workload import Input, PathLike, choose_gpu
+from cyclestack.errors import InputError
+from cyclestack.measure.host.ceilings import host_ceilings
+from cyclestack.measure.reading import MeasurementSource, gather_measurements
+from cyclestack.measure.suite.benches import RealBench, SimulatedBench
+from cyclestack.measure.suite.ceilings import sweep_ceilings
+from cyclestack.models.loading import default_gpu
+from cyclestack.report.roofline_plots import check_plot_path, write_roofline
+from cyclestack.sim.profile import Profile
+
+
+@dataclass(frozen=True, eq=False)
+class Roofline:
+    ceilings: tuple[Ceilings, ...]  # one for a GPU, and one for each type of core of the host
+    points: tuple[RooflinePoint, ...]
+
+
+def roofline(
+    input: Input | Profile | None = None,
+    *,
+    measurements: MeasurementSource | Iterable[MeasurementSource] = (),
+    host: bool = False,
+    device: int | None = None,
+    nominal: bool = False,
+    plot: PathLike | None = None,
+    **options: Unpack[RunOptions],
+) -> Roofline:
+    """Sweep for the ceilings, and place the launches of `input` and of `measurements` under them.
+
+    The sweep runs on the simulated GPU, on the real one numbered `device`, or with `host` on this computer's
+    processor. `nominal` takes the peaks of the GPU's description instead. `plot` is a PNG, SVG or HTML file.
+    """
+    if host + nominal + (device is not None) > 1:
+        raise InputError("--host, --device and --nominal: each chooses the ceilings; keep one")
+    if plot is not None:
+        check_plot_path(Path(plot))
+    progress = options.get("progress") or (lambda activity, done: None)
+    if host:
+        if input is not None or measurements:
+            raise InputError(
+                "--host: a GPU kernel has no place under a CPU's ceilings; drop one or the other"
+            )
+        refuse_run_options(options, "--host")
+        result = Roofline(tuple(host_ceilings(progress)), ())
+    else:
+        real = None if device is None else RealBench(device, progress)
+        measured = gather_measurements(measurements, options.get("kernel")) if measurements else ()
+        points = [measured_point(each) for each in measured]
+        if input is not None:
+            profile = profile_of(input, **options)
+            gpu = profile.gpu
+            points += [simulated_point(each, gpu) for each in profile.kernels]
+        else:
+            refuse_run_options(options, "a roofline with no INPUT", "gpu", "overrides", "kernel")
+            chosen = options.get("gpu") or (profiled_gpu(measured[0]) if measured else default_gpu(None))
+            gpu = choose_gpu(chosen, options.get("overrides"))
+        ceilings = nominal_ceilings(gpu) if nominal else sweep_ceilings(real or SimulatedBench(gpu, progress))
+        result = Roofline((ceilings,), tuple(points))
+    if plot is not None:
+        write_roofline(result.ceilings, result.points, Path(plot))
+    return result

@@ -1,0 +1,1 @@
+"""The roofline of this computer's own processor."""

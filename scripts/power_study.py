@@ -1,0 +1,142 @@
+"""Reproduce the figures of docs/energy.md, docs/roofline.md and docs/divergence.md.
+
+Usage: python scripts/power_study.py MEASURED [fits|write|chain|sensor|host|branches|bitonic]...
+MEASURED is the folder of public measurements. `write` refits and rewrites models/energy_presets.
+"""
+
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import cyclestack
+from cyclestack.analysis.divergence import measured_map
+from cyclestack.analysis.power_fit import fit_power, predict_watts
+from cyclestack.analysis.public_power import (
+    SWEPT_SMS,
+    fit_presets,
+    intensity_sweep,
+    sensor_error,
+    sweep_start,
+)
+from cyclestack.api.energy_fit import activity_rates
+from cyclestack.api.workload import open_workload
+from cyclestack.measure.host.cores import core_types, pinned
+from cyclestack.measure.suite.benches import SimulatedBench
+from cyclestack.measure.suite.ceilings import compile_sweep, intensity_probe
+from cyclestack.models.energy import ENERGY_FOLDER, load_energy_model, write_energy_model
+from cyclestack.models.loading import load_gpu
+from cyclestack.sim.census import take_census
+from cyclestack.traces.counts import COUNT_NAMES
+
+CHAINS = (0, 8, 24, 56, 96, 160, 256, 384)
+# The boards of the sweeps, as presets with their published SM counts and memory.
+BOARDS = {
+    "a100": ("a100", {}),
+    "a40": (
+        "rtx3080",
+        {
+            "l2.size_bytes": "6MiB",
+            "l2.slices": 48,
+            "dram.bus_bits": 384,
+            "dram.clock_mhz": 7251,
+            "dram.channels": 12,
+        },
+    ),
+    "l40": ("rtx4090", {"l2.size_bytes": "96MiB", "l2.slices": 48, "dram.clock_mhz": 9001}),
+}
+
+
+def fits(measured: Path, write: bool = False) -> None:
+    for fit in fit_presets(measured / "power"):
+        rows = fit.held_out
+        print(
+            f"{fit.model.name}: {fit.mean_error:.1%}, {rows['benchmark'].nunique()} benchmarks, {len(rows)} rows"
+        )
+        if write:
+            write_energy_model(ENERGY_FOLDER / f"{fit.model.name}.toml", fit.model)
+
+
+def chain(measured: Path) -> None:
+    """Simulate each intensity at its measured clock, and price it with a fit that never saw it."""
+    for name, (preset, settings) in BOARDS.items():
+        path = measured / f"power/roofline/{name}.csv"
+        real, readings = pd.read_csv(path).groupby("iterations").median(), intensity_sweep(path)
+        board = load_gpu(preset, {"name": name, "sm_count": SWEPT_SMS[name], **settings})
+        image, rows = compile_sweep({"fp32": CHAINS}, board.sm_version), []
+        others = readings[~readings["benchmark"].isin(real["flop_per_byte"][list(CHAINS)])]
+        start = sweep_start(load_energy_model("v100"), readings)
+        model = fit_power(others, start, name, str(path)).model
+        for length in CHAINS:
+            gpu = board.override({"clock_mhz": real["sm_mhz"][length]})
+            probe = intensity_probe(gpu, "fp32", length)
+            (kernel,) = SimulatedBench(gpu).run(image, [probe.benchmark])
+            seconds = kernel.cycles / gpu.clock_mhz / 1e6
+            rates = pd.DataFrame([activity_rates(kernel, gpu, seconds, gpu.clock_mhz)])
+            rows.append((probe.flops / seconds / 1e9, predict_watts(model, rates)[0]))
+        ours = pd.DataFrame(rows, CHAINS, ["gflop_per_s", "watts"])
+        errors = ours / real.loc[list(CHAINS), ours.columns] - 1
+        print(name, errors.T.round(3).to_string(), sep="\n")
+        print(errors.abs().agg(["mean", "max"]).round(3).to_string(), flush=True)
+
+
+def sensor(measured: Path) -> None:
+    for run in ("a100-square", "a100-step"):
+        print(f"{run}: {sensor_error(measured / 'power/sensor' / run):.1%}")
+
+
+def host(_: Path) -> None:
+    """Set OPENBLAS_NUM_THREADS=1."""
+    for core, ceilings in zip(core_types(), cyclestack.roofline(host=True).ceilings, strict=True):
+        for precision, dtype in (("fp64", np.float64), ("fp32", np.float32)):
+            matrix, times_ns = np.ones((1024, 1024), dtype), []
+            with pinned(core):
+                for _trial in range(8):
+                    start = time.process_time_ns()
+                    matrix @ matrix
+                    times_ns.append(time.process_time_ns() - start)
+            roof, numpy_rate = ceilings.gflop_per_s[precision], 2 * 1024**3 / min(times_ns)
+            print(
+                f"{core.name} {precision}: {roof:.0f} GFLOP/s, NumPy {numpy_rate:.0f}, {roof / numpy_rate:.0%}"
+            )
+
+
+def branches(measured: Path) -> None:
+    """Check the static analysis on every profile, and the counts where the launch is known exactly."""
+    tables = []
+    for case in pd.read_csv(measured / "kernels/index.csv").itertuples():
+        folder = measured / "kernels" / str(case.case)
+        (measurement,) = cyclestack.read_measurements(folder)
+        if "divergent_branches" not in measurement.counts:
+            continue
+        tables.append(table := measured_map(measurement).branches.query("visits > 0"))
+        if (real := table["divergences"].sum()) and (folder / "launch.toml").exists():
+            trace = next(open_workload(folder).traces())
+            per_block = take_census(trace, 1.0).per_block[:, COUNT_NAMES.index("divergent_branches")]
+            ours = per_block.sum() * trace.shape.blocks
+            print(f"{case.case} ({case.launch}): {real:,} measured, {ours / real - 1:+.2%}", flush=True)
+    every = pd.concat(tables)
+    diverged = every["divergences"] > 0
+    print(f"{len(tables)} profiles, {len(every)} branches ran, {diverged.sum()} diverged")
+    print(
+        f"proved uniform: {every['uniform'].sum()}, of which diverged: {(every['uniform'] & diverged).sum()}"
+    )
+
+
+def bitonic(_: Path) -> None:
+    for example in ("bitonic-branching", "bitonic-selecting"):
+        (found,) = cyclestack.divergence(f"example:{example}")
+        print(f"{example}: {found.cycles:,} cycles")
+        print(found.branches[["line", "visits", "divergences", "lanes_lost", "cycles_lost"]].head(3))
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    parts = {each.__name__: each for each in (fits, chain, sensor, host, branches, bitonic)}
+    if len(sys.argv) < 2 or not set(sys.argv[2:]) <= {*parts, "write"}:
+        sys.exit(__doc__)
+    for part in sys.argv[2:] or parts:
+        fits(Path(sys.argv[1]), write=True) if part == "write" else parts[part](Path(sys.argv[1]))
