@@ -10,6 +10,5 @@ from cyclestack.explore.what_if import Explanation, explain_profile
 def explain(input: Input, **options: Any) -> Explanation:
     """Run as `run` does, then again without each of the largest causes, and rank them by the speed-up."""
     profile = run(input, **options)
-    return explain_profile(
-        profile, lambda event: run(input, **options | {"ideal": [*profile.gpu.ideal, event]})
-    )
+    options.pop("ideal", None)
+    return explain_profile(profile, lambda event: run(input, ideal=[*profile.gpu.ideal, event], **options))

@@ -82,7 +82,8 @@ def changed_launches(launches: Sequence[Launch], values: Values) -> tuple[Launch
 
 def _changed_argument(argument: Argument, numbers: Values) -> dict[str, Any]:
     key = "count" if argument.is_pointer else "value"
-    return dict(argument) | ({key: numbers[argument.name]} if argument.name in numbers else {})
+    name = argument.name or ""
+    return dict(argument) | ({key: numbers[name]} if name in numbers else {})
 
 
 def _under(prefix: str, values: Values) -> dict[str, Any]:

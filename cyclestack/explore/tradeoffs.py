@@ -22,7 +22,7 @@ def over_kernels(table: pd.DataFrame, parameters: Sequence[str], objectives: Seq
     for name in results:
         with np.errstate(divide="ignore"):
             logs = pd.Series(np.log(complete[name].to_numpy(float)), complete.index)
-        means = np.exp(logs.groupby(complete["design"]).mean())
+        means = logs.groupby(complete["design"]).mean().map(np.exp)
         # What all kernels share stays exact.
         designs[name] = groups[name].first().astype(float).where(groups[name].nunique() == 1, means)
     return designs.reset_index().sort_values([*objectives, "design"], ignore_index=True)

@@ -27,7 +27,7 @@ GPU = load_gpu("a100", SMALL | {"dram.bus_bits": 256, "l1.reserved_shared_bytes"
 VALUES = {setting.key: setting.value for setting in GPU.fields()}
 FLOATS = {"type": "f32*", "count": 1 << 16}
 LAUNCHES = {
-    "memory": {"grid": 24, "block": 128, "args": [FLOATS, FLOATS, {"type": "u32*", "count": 1}, 0xFFFF]},
+    "memory": {"grid": 36, "block": 128, "args": [FLOATS, FLOATS, {"type": "u32*", "count": 1}, 0xFFFF]},
     "pipes": {"grid": 2, "block": 512, "args": [FLOATS, 16]},
 }
 

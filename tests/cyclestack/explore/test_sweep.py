@@ -2,11 +2,13 @@ import multiprocessing
 import os
 import shutil
 import signal
+import tomllib
 
 import pandas as pd
 import pytest
 from command_line import invoke, json_of, refusal_of
 from cuda_tools import needs_toolkit
+from shared_data import REPOSITORY
 from studies import LAUNCH, point_files, write_study
 
 import cyclestack
@@ -197,3 +199,9 @@ def test_a_fault_of_a_kernel_is_found_before_any_point_runs(tmp_path, vary, kern
 def test_the_bundled_study_has_a_thousand_distinct_points():
     study = read_study("example:caches")
     assert len({point.key for point in list_points(study, choose_designs(study))}) == 1008
+
+
+def test_the_study_in_the_manual_is_valid():
+    page = (REPOSITORY / "docs/sweeps.md").read_text()
+    study = read_study(tomllib.loads(page.split("```toml")[1].split("```")[0]))
+    assert len(list_points(study, choose_designs(study))) == 28
