@@ -1,4 +1,4 @@
-"""How much floating-point work an instruction does, counted as Nsight Compute's roofline counts it."""
+"""How much floating-point work an instruction does. A multiply-add is two FLOPs."""
 
 import re
 from math import prod
@@ -40,11 +40,9 @@ def lane_flops(instruction: Instruction) -> tuple[str, float] | None:
     if instruction.opcode in _FLOATING_MATRICES:
         return "tensor", 2 * matrix_macs(instruction) / _WARP_LANES
     opcode = instruction.opcode.removesuffix("32I").removesuffix("_")
-    if opcode == "HFMA2" and _only_moves_a_constant(instruction):
+    # To spare other pipes, ptxas uses HFMA2 to load a literal and to add, by multiplying by zero or by one.
+    if opcode == "HFMA2" and ", -RZ, RZ," in instruction.text:
         return None
+    if opcode == "HFMA2" and re.search(r", 1, 1, -?\|?R", instruction.text):
+        opcode = "HADD2"
     return next(((name, flops[opcode]) for name, flops in _LANE_FLOPS.items() if opcode in flops), None)
-
-
-def _only_moves_a_constant(instruction: Instruction) -> bool:
-    """ptxas loads a literal with `HFMA2 R0, -RZ, RZ, high, low` to spare the other pipes."""
-    return ", -RZ, RZ," in instruction.text

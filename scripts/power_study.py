@@ -32,7 +32,7 @@ from cyclestack.models.loading import load_gpu
 from cyclestack.sim.census import take_census
 from cyclestack.traces.counts import COUNT_NAMES
 
-CHAINS = (0, 8, 24, 56, 96, 160, 256, 384)
+CHAINS = (0, 24, 48, 72, 96, 144, 240, 384)
 # The boards of the sweeps, as presets with their published SM counts and memory.
 BOARDS = {
     "a100": ("a100", {}),
@@ -53,9 +53,7 @@ BOARDS = {
 def fits(measured: Path, write: bool = False) -> None:
     for fit in fit_presets(measured / "power"):
         rows = fit.held_out
-        print(
-            f"{fit.model.name}: {fit.mean_error:.1%}, {rows['benchmark'].nunique()} benchmarks, {len(rows)} rows"
-        )
+        print(f"{fit.model.name}: {fit.mean_error:.1%}, {len(rows)} rows")
         if write:
             write_energy_model(ENERGY_FOLDER / f"{fit.model.name}.toml", fit.model)
 
@@ -99,9 +97,7 @@ def host(_: Path) -> None:
                     matrix @ matrix
                     times_ns.append(time.process_time_ns() - start)
             roof, numpy_rate = ceilings.gflop_per_s[precision], 2 * 1024**3 / min(times_ns)
-            print(
-                f"{core.name} {precision}: {roof:.0f} GFLOP/s, NumPy {numpy_rate:.0f}, {roof / numpy_rate:.0%}"
-            )
+            print(f"{core.name} {precision}: {roof:.0f}, NumPy {numpy_rate:.0f}, {roof / numpy_rate:.0%}")
 
 
 def branches(measured: Path) -> None:

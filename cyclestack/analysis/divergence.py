@@ -209,6 +209,10 @@ def _losses(
     unclaimed = switching.copy()
     for branch in spans:
         lost[branch, 1], unclaimed[branch] = unclaimed[branch], 0
+    for meeting in {span.meeting for span in spans.values()} - {None}:
+        gathered = [branch for branch, span in spans.items() if span.meeting == meeting]
+        lost[gathered, 1] += _shares(divergences[gathered]) * unclaimed[meeting]
+        unclaimed[meeting] = 0
     sharing: dict[bytes, list[int]] = {}  # a loop's exits all have one span
     for branch, span in sorted(spans.items(), key=lambda each: len(each[1].members)):
         sharing.setdefault(span.members.tobytes(), []).append(branch)
@@ -216,11 +220,15 @@ def _losses(
         members = spans[group[0]].members
         idle = np.maximum(max(spans[each].entering_lanes for each in group) - explained[members], 0)
         cycles = np.nansum(idle / WARP_LANES * plain[members]) + unclaimed[members].sum()
-        weights = np.maximum(divergences[group], 1)
-        lost[group] += np.outer(weights / weights.sum(), [idle @ executed[members], cycles])
+        lost[group] += np.outer(_shares(divergences[group]), [idle @ executed[members], cycles])
         explained[members] += idle
         unclaimed[members] = 0
     return lost
+
+
+def _shares(divergences: Array) -> Array:
+    weights = np.maximum(divergences, 1)
+    return np.asarray(weights / weights.sum())
 
 
 def _block_table(

@@ -8,6 +8,7 @@ from cyclestack.sim.power_sensor import PowerTrace, Sensor
 ESTIMATORS = ("sampling", "end-of-kernel", "synchronised")
 TOLERANCE = 0.05
 _SAMPLING_PERIOD_S = 0.015
+_RAISED, _NOISE_WATTS = 0.1, 0.001  # of the rise to the highest sample; NVML reports milliwatts
 _FAST_POLL_S = 0.0005
 _PHASES = (np.arange(16) + 0.5) / 16
 _LONGEST_S = 600.0
@@ -24,7 +25,7 @@ def estimate_joules(
 
     # A background sampler is not told when the kernel runs: it takes the samples that stand out from idle.
     samples = held_at(np.arange(times_s[0], times_s[-1], _SAMPLING_PERIOD_S))
-    raised = samples[samples > idle_watts * (1 + TOLERANCE)]
+    raised = samples[samples - idle_watts > max(_RAISED * (samples.max() - idle_watts), _NOISE_WATTS)]
     last = held_at(np.array([end_s]))[0]
     flagged = held_at(np.arange(start_s, end_s, _FAST_POLL_S))
     joules = raised.sum() * _SAMPLING_PERIOD_S, last * (end_s - start_s), flagged.mean() * (end_s - start_s)
@@ -41,7 +42,7 @@ def sensed_load(
 
 
 def estimates_by_phase(sensor: Sensor, watts: float, idle_watts: float, seconds: float) -> pd.DataFrame:
-    """Give each estimator's joules, a row for each moment of the sensor's period at which the load may start."""
+    """Give each estimator's joules, a row for each phase of the sensor against the load."""
     return pd.DataFrame(
         estimate_joules(sensed_load(sensor, watts, idle_watts, seconds, phase), 0.0, seconds, idle_watts)
         for phase in _PHASES

@@ -78,10 +78,10 @@ def _kernel_energy(kernel: KernelProfile, gpu: Gpu, chosen: EnergyModel | None) 
 
 
 def energy_log(path: PathLike) -> pd.DataFrame:
-    """Integrate an nvidia-smi log: device, readings, seconds, joules, mean_watts and peak_watts for each GPU."""
+    """Integrate an nvidia-smi log, a row for each GPU."""
     if not (logs := parse_power_log(read_text(Path(path)), str(path))):
         raise InputError(
-            f"{path}: has no readings of power; log with nvidia-smi --query-gpu=timestamp,power.draw --format=csv"
+            f"{path}: has no power readings; log with --query-gpu=timestamp,power.draw --format=csv"
         )
     rows = []
     for number, log in enumerate(logs):
@@ -109,8 +109,8 @@ def energy_microbenchmarks(
 ) -> pd.DataFrame:
     """Give picojoules per PTX instruction by the method of Arafa et al., at -O0 and -O3.
 
-    They run on the real GPU numbered `device`, or else on the simulated one, in one thread unless `whole_gpu`.
-    `only` is a regular expression for the PTX instructions to run.
+    They run on the real GPU numbered `device`, or else on the simulated one, in one thread unless
+    `whole_gpu`. `only` is a regular expression for the PTX instructions to run.
     """
     try:
         classes = [each for each in CLASSES if re.search(only or "", each.ptx)]

@@ -10,13 +10,14 @@ from cyclestack.analysis.roofline import Ceilings, ceilings_of_sweep
 from cyclestack.isa.compiler import compile_cuda
 from cyclestack.isa.toolkit import scratch_folder
 from cyclestack.measure.suite.benches import Bench
-from cyclestack.measure.suite.benchmarks import KIB, MIB, Benchmark, cache_bandwidth, dram_bandwidth
+from cyclestack.measure.suite.benchmarks import KIB, MIB, Benchmark, cache_bandwidth, dram_bandwidth, pipe_throughput
 from cyclestack.models.gpu import Gpu
 
 _SOURCE = Path(__file__).with_name("roofline.cu")
 _THREADS = 256
 _STEPS_PER_WARP = 3200
-_CHAINS = {"fp32": (0, 8, 32, 128, 384), "fp64": (0, 32, 384), "fp16": (0, 32, 384)}
+_CHAINS = {"fp32": (0, 8, 32, 128, 384), "fp64": (0, 32), "fp16": (0, 32)}
+_PEAK_PIPES, _PEAK_ROUNDS = {"fp64": "fp64", "fp32": "fma", "fp16": "fp16"}, 48
 # For each precision: the launch file's type, the bytes of a value, and the numbers in it.
 _VALUES = {"fp64": ("f64", 8, 1), "fp32": ("f32", 4, 1), "fp16": ("f16", 4, 2)}
 _TENSOR_ROUNDS, _TENSOR_FLOPS_PER_ROUND = 256, 8 * 2 * 16 * 8 * 16  # of a warp, as in roofline.cu
@@ -39,7 +40,7 @@ def _one_wave(gpu: Gpu) -> int:
 
 
 def intensity_probe(gpu: Gpu, precision: str, chain: int, pairs: int | None = None) -> Probe:
-    """Stream from DRAM with `chain` multiply-adds for each pair. In FP32 that is (1 + chain) / 4 FLOP/byte."""
+    """Stream from DRAM with `chain` multiply-adds for each pair: in FP32, (1 + chain) / 4 FLOP/byte."""
     element, value_bytes, numbers = _VALUES[precision]
     threads = _one_wave(gpu) * _THREADS
     # Short chains need a working set well beyond L2. Long ones stay short enough to be timed to their end.
@@ -70,6 +71,14 @@ def tensor_probe(gpu: Gpu, rounds: int = _TENSOR_ROUNDS) -> Probe:
     return Probe(
         "tensor", Benchmark("tensor", _SOURCE, launch, flops, "FLOP"), flops, 4 * threads, 4 * threads
     )
+
+
+def _peak_probes(gpu: Gpu) -> Iterator[Probe]:
+    """The sweep's far end: operands stay in registers, and are shared so that no bank holds a pipe up."""
+    for precision, pipe in _PEAK_PIPES.items():
+        benchmark = pipe_throughput(pipe, gpu.sm_count, _PEAK_ROUNDS)
+        flops, written_bytes = benchmark.work * 32 * 2 * _VALUES[precision][2], 4 * 1024 * gpu.sm_count
+        yield Probe(precision, benchmark, flops, written_bytes, written_bytes)
 
 
 def compile_sweep(chains: Mapping[str, Sequence[int]], sm: int) -> bytes:
@@ -112,9 +121,10 @@ def sweep_ceilings(bench: Bench) -> Ceilings:
     compute = [intensity_probe(gpu, precision, n) for precision, each in _CHAINS.items() for n in each]
     if gpu.pipes.tensor_macs and gpu.sm_version >= _OLDEST_TENSOR_SM:
         compute.append(tensor_probe(gpu))
-    memory = list(_working_set_probes(gpu))
+    peaks, memory = list(_peak_probes(gpu)), list(_working_set_probes(gpu))
     parts = [
         run_probes(bench, compile_sweep(_CHAINS, gpu.sm_version), compute, "intensity"),
+        run_probes(bench, compile_cuda(peaks[0].benchmark.source, gpu.sm_version), peaks, "intensity"),
         run_probes(bench, compile_cuda(memory[0].benchmark.source, gpu.sm_version), memory, "working set"),
     ]
     warp_gips = gpu.sm_count * gpu.sm.schedulers * gpu.clock_mhz / 1000

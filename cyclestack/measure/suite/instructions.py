@@ -142,7 +142,7 @@ def _kernel(instruction: InstructionClass, overhead: bool) -> str:
 
 
 def copies_in_code(instruction: InstructionClass, kernel: Kernel, overhead: Kernel) -> int:
-    """Count the class's machine instructions beyond the overhead kernel's. ptxas may merge or expand copies."""
+    """Count the class's machine instructions beyond the overhead kernel's. ptxas may merge copies."""
     with_them, without = (
         sum(bool(re.search(instruction.sass, each.text)) for each in code.instructions)
         for code in (kernel, overhead)
