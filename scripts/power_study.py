@@ -7,6 +7,7 @@ MEASURED is the folder of public measurements. `write` refits and rewrites model
 import sys
 import time
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,7 @@ from cyclestack.analysis.public_power import (
 from cyclestack.api.energy_fit import activity_rates
 from cyclestack.api.workload import open_workload
 from cyclestack.measure.host.cores import core_types, pinned
+from cyclestack.measure.measurement import sample_table
 from cyclestack.measure.suite.benches import SimulatedBench
 from cyclestack.measure.suite.ceilings import compile_sweep, intensity_probe
 from cyclestack.models.energy import ENERGY_FOLDER, load_energy_model, write_energy_model
@@ -108,7 +110,9 @@ def branches(measured: Path) -> None:
         (measurement,) = cyclestack.read_measurements(folder)
         if "divergent_branches" not in measurement.counts:
             continue
-        tables.append(table := measured_map(measurement).branches.query("visits > 0"))
+        tables.append(
+            table := measured_map(replace(measurement, samples=sample_table())).branches.query("visits > 0")
+        )
         if (real := table["divergences"].sum()) and (folder / "launch.toml").exists():
             trace = next(open_workload(folder).traces())
             per_block = take_census(trace, 1.0).per_block[:, COUNT_NAMES.index("divergent_branches")]

@@ -64,7 +64,7 @@ def simulated_map(kernel: KernelProfile) -> DivergenceMap:
 
 
 def measured_map(measurement: Measurement) -> DivergenceMap:
-    if measurement.kernel is None or not set(_COUNTS[:-1]) <= set(measurement.counts):
+    if measurement.kernel is None or not {"executed", "predicated_on"} <= set(measurement.counts):
         raise InputError(
             f"{measurement.origin}: lacks the code or the counts per instruction; profile with "
             "ncu --set full, and give the report or its source page"
@@ -75,6 +75,10 @@ def measured_map(measurement: Measurement) -> DivergenceMap:
     table = instruction_table(measurement.kernel, counts.to_numpy())
     if "divergent_branches" not in measurement.counts:
         table = table.drop(columns="divergent_branches")
+    if "thread_executed" not in measurement.counts:
+        # The lanes of a basic block are those of its fullest instruction, which seldom has a guard.
+        block_of = _block_numbers(basic_blocks(code))
+        table["thread_executed"] = table["predicated_on"].groupby(block_of).transform("max")
     timed = measured_stacks(measurement) if not measurement.samples.empty else None
     if timed is None or timed.cycles is None:
         return _map(measurement.name, "measured", None, code, table, None)
@@ -101,7 +105,7 @@ def _map(
     executed, lanes, enabled, divergences = table.reindex(columns=_COUNTS, fill_value=0).to_numpy(np.int64).T
     is_counted, uniform = "divergent_branches" in table, uniform_branches(code)
     blocks = basic_blocks(code)
-    block_of = np.repeat(np.arange(len(blocks)), [len(block.instructions) for block in blocks])
+    block_of = _block_numbers(blocks)
     positions = [i for i, each in enumerate(code) if is_branch(each) or divergences[i]]
     # Nsight Compute calls no EXIT divergent, but the lanes that leave early are lost all the same.
     uncounted = {i for i in positions if not is_counted or classify(code[i]).role is Role.EXIT} - uniform
@@ -141,6 +145,10 @@ def _map(
         _block_table(code, blocks, executed, lanes),
         tuple(notes),
     )
+
+
+def _block_numbers(blocks: Sequence[BasicBlock]) -> Array:
+    return np.repeat(np.arange(len(blocks)), [len(block.instructions) for block in blocks])
 
 
 def _span(

@@ -82,6 +82,6 @@ def test_a_trace_has_losses_but_no_proofs():
 
 @pytest.mark.parametrize("page", ["", "source.csv"])
 def test_a_measured_profile_says_what_it_lacks(page):
-    outcome = invoke("divergence", "--measured", shared("measured/kernels/gtx1650-reduction") / page)
+    outcome = invoke("divergence", "--measured", shared("measured/kernels/rtx4060-add1") / page)
     assert "no column of divergent branches" in outcome.stdout
     assert ("no cycles" in outcome.stdout) == bool(page)

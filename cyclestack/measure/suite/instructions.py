@@ -75,7 +75,7 @@ CLASSES = tuple(
             ("copysign", "copysign.f32", 2, "LOP3"),
         ],
         "int_intrinsic": [
-            ("mul24/mad24", "mul24.lo.u32", 2, r"IMAD R"),
+            ("mul24/mad24", "mul24.lo.u32", 2, r"IMAD(\.U32)? R"),
             ("sad", "sad.u32", 3, "VABSDIFF|IMNMX"),
             ("popc", "popc.b32", 1, "POPC"),
             ("clz", "clz.b32", 1, "FLO"),
