@@ -2,7 +2,7 @@
 
 from cyclestack.sim.decode import BARRIER_ARRIVE
 from cyclestack.sim.records import BARRIER_SCOREBOARD, NAMED_BARRIERS, NEVER, NONE
-from cyclestack.sim.scoreboard import resolve_scoreboard
+from cyclestack.sim.scoreboard import resolve_scoreboard, wake
 from cyclestack.traces.jit import Record, compiled
 
 
@@ -43,3 +43,4 @@ def _release(machine: Record, sm: Record, block_slot: int, barrier_id: int, now:
             )
             if warp.hold_end == NEVER:
                 warp.hold_end = released
+                wake(sm, warp, released)

@@ -1,4 +1,8 @@
-"""A sectored, set-associative tag store. The L1s and the L2 are all ranges of one array of ways."""
+"""A sectored, set-associative cache. The L1s and the L2 are all ranges of the same two arrays.
+
+`ways` has each line's state. `tags` lists each set's lines from the newest to the next victim, as the line's
+number plus one over its way within the set. Zero is an empty way.
+"""
 
 from typing import get_args
 
@@ -9,6 +13,8 @@ from cyclestack.traces.jit import Array, Record, compiled
 REPLACEMENTS = get_args(Replacement)
 _LRU = REPLACEMENTS.index("lru")
 _RANDOM = REPLACEMENTS.index("random")
+WAY_BITS = 6
+WAY_MASK = (1 << WAY_BITS) - 1
 
 
 @compiled
@@ -26,31 +32,51 @@ def spread(number: int, places: int) -> int:
 
 
 @compiled
-def look_up(cache: Record, ways: Array, cache_set: int, line: int) -> int:
+def look_up(cache: Record, tags: Array, line: int) -> int:
     """Give the way that holds `line`, or NONE."""
-    first = cache.first_way + cache_set * cache.ways
-    cache.clock += 1
-    for way in range(first, first + cache.ways):
-        if ways[way].tag == line + 1:
+    first = cache.looked_at = cache.first_way + spread(line, cache.sets) * cache.ways
+    for place in range(first, first + cache.ways):
+        tag = int(tags[place])
+        if tag >> WAY_BITS == line + 1:
             if cache.replacement == _LRU:
-                ways[way].stamp = cache.clock
-            return way
+                _move_to_front(tags, first, place, tag)
+            return int(first + (tag & WAY_MASK))
     return NONE
 
 
 @compiled
-def pick_victim(cache: Record, ways: Array, cache_set: int) -> int:
-    first = victim = int(cache.first_way + cache_set * cache.ways)
-    for way in range(first + 1, first + cache.ways):
-        if ways[way].stamp < ways[victim].stamp:
-            victim = way
-    if cache.replacement == _RANDOM and ways[victim].tag:
-        return int(first + scramble(cache.clock) % cache.ways)
-    return victim
+def replace(cache: Record, tags: Array, line: int) -> tuple[int, int]:
+    """Make room for the line that `look_up` has just missed. Give its way and the line that was there."""
+    first = cache.looked_at
+    place = first + cache.ways - 1
+    while place > first and not tags[place - 1]:
+        place -= 1
+    cache.evictions += 1
+    if cache.replacement == _RANDOM and tags[place]:
+        place = first + scramble(cache.evictions) % cache.ways
+    victim = int(tags[place])
+    way = victim & WAY_MASK if victim else place - first
+    _move_to_front(tags, first, place, (line + 1) << WAY_BITS | way)
+    return int(first + way), (victim >> WAY_BITS) - 1
 
 
 @compiled
-def install(cache: Record, way: Record, line: int) -> None:
-    way.tag = line + 1  # so that zero is an empty way
-    way.stamp = cache.clock
+def _move_to_front(tags: Array, first: int, place: int, tag: int) -> None:
+    for later in range(place, first, -1):
+        tags[later] = tags[later - 1]
+    tags[first] = tag
+
+
+@compiled
+def clear(way: Record) -> None:
     way.valid = way.dirty = way.ready = way.written = 0
+
+
+@compiled
+def find_or_install(cache: Record, tags: Array, ways: Array, line: int) -> int:
+    """For a cache with nothing to write back."""
+    way = look_up(cache, tags, line)
+    if way == NONE:
+        way, _ = replace(cache, tags, line)
+        clear(ways[way])
+    return way

@@ -1,31 +1,24 @@
-"""What one launch leaves in L2 for the next."""
+"""What one launch leaves in L2 for the next, which may have another share of it."""
 
 import numpy as np
 
-from cyclestack.sim.cache import install, look_up, pick_victim, spread
+from cyclestack.sim.cache import WAY_BITS, WAY_MASK, find_or_install
 from cyclestack.sim.machine import Machine
-from cyclestack.sim.records import NONE
 from cyclestack.traces.jit import Array, entry_point
 
 
-def l2_contents(machine: Machine) -> list[Array]:
-    """Give each partition's occupied ways, least recently used first."""
-    partitions = np.split(machine.ways[: machine.l2_ways], machine.state.hardware.partitions)
-    occupied = [ways[ways["tag"] != 0] for ways in partitions]
-    return [ways[np.argsort(ways["stamp"], kind="stable")] for ways in occupied]
-
-
-def preload_l2(machine: Machine, contents: list[Array]) -> None:
-    for partition, lines in enumerate(contents):
-        _preload(machine.states, partition, machine.ways, lines)
+def carry_l2(earlier: Machine, later: Machine) -> None:
+    for partition, cache in enumerate(earlier.state.memory.l2[: earlier.state.hardware.partitions]):
+        # Transposed and reversed, the sets give their next victims first and their newest lines last.
+        firsts = cache.first_way + np.arange(cache.sets) * cache.ways
+        tags = earlier.state.tags[firsts + np.arange(cache.ways)[::-1, None]]
+        states = earlier.ways[(firsts + (tags & WAY_MASK))[tags != 0]]
+        _install(later.states, partition, later.ways, (tags[tags != 0] >> WAY_BITS) - 1, states)
 
 
 @entry_point
-def _preload(machines: Array, partition: int, ways: Array, lines: Array) -> None:
-    cache = machines[0].memory.l2[partition]
-    for line in lines:
-        cache_set = spread(line.tag - 1, cache.sets)
-        if look_up(cache, ways, cache_set, line.tag - 1) == NONE:
-            way = ways[pick_victim(cache, ways, cache_set)]
-            install(cache, way, line.tag - 1)
-            way.valid, way.dirty = line.valid, line.dirty
+def _install(machines: Array, partition: int, ways: Array, lines: Array, states: Array) -> None:
+    machine = machines[0]
+    for i in range(len(lines)):
+        way = ways[find_or_install(machine.memory.l2[partition], machine.tags, ways, lines[i])]
+        way.valid, way.dirty, way.written = states[i].valid, states[i].dirty, states[i].written

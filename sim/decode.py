@@ -120,6 +120,12 @@ def _describe(instruction: Instruction, opcode: OpcodeClass, gpu: Gpu) -> dict[s
         "latency": _latency(opcode, unit, gpu),
         "dispatch_ticks": round(_dispatch_cycles(instruction, action, unit, gpu) * TICKS),
         "queue": NO_QUEUE if action < PASS else GLOBAL_QUEUE if off_chip else MIO_QUEUE,
+        "most_lines": WARP_LANES
+        * (
+            ceil(access_bytes(instruction) / WORD_BYTES)
+            if opcode.space in (Space.LOCAL, Space.GENERIC)
+            else 1
+        ),
         "loaded_words": ceil(access_bytes(instruction) / WORD_BYTES) if opcode.role is Role.LOAD else 0,
         "constant_line": _constant_line(instruction, opcode),
         "bypasses_l1": _bypasses_l1(instruction),

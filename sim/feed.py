@@ -20,7 +20,8 @@ from cyclestack.traces.counts import count_step
 from cyclestack.traces.jit import Array, Record, compiled, entry_point
 from cyclestack.traces.trace import ARRIVED, DIVERGED, WARP_LANES
 
-PAGE_WORDS = 32  # the last one links to the next page
+PAGE_WORDS = 32
+_LINK = PAGE_WORDS - 1  # the word that links to the next page
 
 # Fields of a step word, from bit 0: instruction, enabled lanes, lines, wavefronts, shared wavefronts, slice.
 _LANES, _LINES, _WAVEFRONTS, _SHARED, _SLICE, _MARKS = 17, 23, 32, 39, 46, 54
@@ -71,14 +72,14 @@ def words_touched(line_word: int, sector: int) -> int:
 
 @compiled
 def take_word(feed: Record, pool: Array, stream: Record, rank: int) -> int:
-    position = stream.head[rank]
+    position = stream.warps[rank].head
     word = int(pool[position])
     position += 1
-    if position % PAGE_WORDS == PAGE_WORDS - 1:
+    if position & _LINK == _LINK:
         following = pool[position]
         _free_page(feed, pool, position // PAGE_WORDS)
         position = following
-    stream.head[rank] = position
+    stream.warps[rank].head = position
     return word
 
 
@@ -86,7 +87,7 @@ def take_word(feed: Record, pool: Array, stream: Record, rank: int) -> int:
 def _put_word(feed: Record, pool: Array, position: int, word: int) -> int:
     pool[position] = word
     position += 1
-    if position % PAGE_WORDS == PAGE_WORDS - 1:
+    if position & _LINK == _LINK:
         pool[position] = _new_page(feed, pool) * PAGE_WORDS
         return int(pool[position])
     return position
@@ -125,9 +126,10 @@ def open_streams(machines: Array, pool: Array, blocks: Array, streams: Array) ->
         stream.block = blocks[i]
         stream.slice = 0
         for rank in range(machines[0].hardware.warps_per_block):
-            stream.head[rank] = stream.tail[rank] = _new_page(feed, pool) * PAGE_WORDS
-            stream.seen[rank] = stream.exited[rank] = stream.group[rank] = stream.ended[rank] = 0
-            stream.last_step[rank] = NONE
+            warp = stream.warps[rank]
+            warp.head = warp.tail = _new_page(feed, pool) * PAGE_WORDS
+            warp.seen = warp.exited = warp.group = warp.ended = 0
+            warp.last_step = NONE
 
 
 @compiled
@@ -135,9 +137,9 @@ def close_stream(machine: Record, pool: Array, number: int) -> None:
     feed = machine.feed
     stream = feed.streams[number]
     for rank in range(machine.hardware.warps_per_block):
-        while stream.head[rank] != stream.tail[rank]:
+        while stream.warps[rank].head != stream.warps[rank].tail:
             take_word(feed, pool, stream, rank)
-        _free_page(feed, pool, stream.tail[rank] // PAGE_WORDS)
+        _free_page(feed, pool, stream.warps[rank].tail // PAGE_WORDS)
     feed.free_streams[feed.free_stream_count] = number
     feed.free_stream_count += 1
 
@@ -173,27 +175,28 @@ def load_chunk(
                 count_step(counts[step.instruction], access, footprint, step, addresses)
                 word = _step_word(machine, stream, rank, step)
                 word = _add_access(machine, footprint, access, step, addresses, word)
-                stream.last_step[rank] = stream.tail[rank]
+                stream.warps[rank].last_step = stream.warps[rank].tail
                 _put_step(machine.feed, pool, stream, rank, word, footprint)
         for rank in range(machine.hardware.warps_per_block):
-            if stream.last_step[rank] != NONE:
-                pool[stream.last_step[rank]] |= ENDS_SLICE
-                stream.last_step[rank] = NONE
+            if stream.warps[rank].last_step != NONE:
+                pool[stream.warps[rank].last_step] |= ENDS_SLICE
+                stream.warps[rank].last_step = NONE
 
 
 @compiled
 def _step_word(machine: Record, stream: Record, rank: int, step: Record) -> int:
+    warp = stream.warps[rank]
     active, enabled = int(step.active), int(step.enabled)
     word = int(step.instruction) | count_bits(enabled) << _LANES | int(stream.slice) << _SLICE
-    stream.seen[rank] |= active
+    warp.seen |= active
     word |= SPLIT if step.marks & DIVERGED else 0
     word |= ARRIVES if step.marks & ARRIVED and not machine.hardware.ideal & MET_BARRIER else 0
-    word |= PARTIAL if stream.seen[rank] & ~stream.exited[rank] & ~active else 0
-    word |= SWITCHED if stream.group[rank] and not stream.group[rank] & active else 0
-    stream.group[rank] = active
+    word |= PARTIAL if warp.seen & ~warp.exited & ~active else 0
+    word |= SWITCHED if warp.group and not warp.group & active else 0
+    warp.group = active
     if machine.code[step.instruction].action == EXIT:
-        stream.exited[rank] |= enabled
-    stream.ended[rank] = stream.exited[rank] == stream.seen[rank]
+        warp.exited |= enabled
+    warp.ended = warp.exited == warp.seen
     return word
 
 
@@ -264,7 +267,7 @@ def _constant_access(footprint: Record, lanes: Array, enabled: int) -> int:
 
 @compiled
 def _put_step(feed: Record, pool: Array, stream: Record, rank: int, word: int, footprint: Record) -> None:
-    position = _put_word(feed, pool, stream.tail[rank], word)
+    position = _put_word(feed, pool, stream.warps[rank].tail, word)
     for i in range(lines_of(word)):
         line = footprint.lines[i]
         line_word = (line.number & LINE_MASK) << LINE_SHIFT | line.sectors
@@ -272,4 +275,4 @@ def _put_step(feed: Record, pool: Array, stream: Record, rank: int, word: int, f
             words = (count_bits(line.written[sector]) + WORD_BYTES - 1) // WORD_BYTES
             line_word |= max(words - 1, 0) << SECTORS_PER_LINE + 3 * sector
         position = _put_word(feed, pool, position, line_word)
-    stream.tail[rank] = position
+    stream.warps[rank].tail = position

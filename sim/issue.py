@@ -28,7 +28,7 @@ from cyclestack.sim.feed import (
 )
 from cyclestack.sim.fetch import fetch_constant
 from cyclestack.sim.ledger import charge, defer_wait, emit, show
-from cyclestack.sim.records import BARRIER_SCOREBOARD, NEVER, NONE, QUEUE_LINE_SLOTS, QUEUE_SLOTS, TICKS
+from cyclestack.sim.records import BARRIER_SCOREBOARD, NEVER, NONE, QUEUE_SLOTS, TICKS
 from cyclestack.sim.scoreboard import raise_scoreboard, resolve_scoreboard
 from cyclestack.sim.warp import FETCHING
 from cyclestack.traces.jit import Array, Record, compiled
@@ -155,7 +155,7 @@ def _execute(machine: Record, sm: Record, pool: Array, warp: Record, static: Rec
 def _load_constant(machine: Record, sm: Record, pool: Array, warp: Record, static: Record, now: int) -> int:
     line = static.constant_line
     if lines_of(warp.step):
-        stream = machine.feed.streams[sm.blocks[warp.block].stream]
+        stream = machine.feed.streams[warp.stream]
         line = take_word(machine.feed, pool, stream, warp.rank) >> LINE_SHIFT
     arrives = fetch_constant(machine, sm, line, warp.instruction, now) if line != NONE else now
     if arrives > now:
@@ -175,9 +175,9 @@ def _enqueue(machine: Record, sm: Record, pool: Array, warp: Record, static: Rec
     op.lines, op.first_line = lines_of(warp.step), scheduler.lines_tail
     op.arrives = warp.step & ARRIVES
     op.debt_count = op.lines_awaited = 0
-    stream = machine.feed.streams[sm.blocks[warp.block].stream]
+    stream = machine.feed.streams[warp.stream]
     for _ in range(op.lines):
-        scheduler.queue_lines[scheduler.lines_tail % QUEUE_LINE_SLOTS] = take_word(
+        scheduler.queue_lines[scheduler.lines_tail & machine.hardware.queue_line_mask] = take_word(
             machine.feed, pool, stream, warp.rank
         )
         scheduler.lines_tail += 1

@@ -1,7 +1,7 @@
 """The tag stage of the sectored, write-through L1, and its port to L2."""
 
 from cyclestack.models.gpu import LINE_BYTES, MAX_PENDING_LINES
-from cyclestack.sim.cache import install, look_up, pick_victim, spread
+from cyclestack.sim.cache import find_or_install
 from cyclestack.sim.decode import ATOMIC, COMMIT, FENCE_GPU, LOAD, REDUCE, STORE
 from cyclestack.sim.events import L1_SECTOR_HITS, L1_SECTOR_MISSES
 from cyclestack.sim.feed import LINE_SHIFT, SECTOR_MASK
@@ -14,7 +14,6 @@ from cyclestack.sim.records import (
     MERGED_WRITE,
     NEVER,
     NONE,
-    QUEUE_LINE_SLOTS,
     READ,
     TICKS,
     UPDATE,
@@ -50,7 +49,9 @@ def blocked_until(machine: Record, sm: Record, now: int) -> int:
 @compiled
 def access_line(machine: Record, sm: Record, ways: Array, op: Record, now: int) -> None:
     lsu, warp = sm.lsu, sm.warps[op.warp]
-    word = sm.schedulers[warp.scheduler].queue_lines[(op.first_line + lsu.line) % QUEUE_LINE_SLOTS]
+    word = sm.schedulers[warp.scheduler].queue_lines[
+        (op.first_line + lsu.line) & machine.hardware.queue_line_mask
+    ]
     line = l2_line = word >> LINE_SHIFT
     action = machine.code[op.instruction].action
     if 0 <= line - _FIRST_LOCAL_LINE < _WINDOW_LINES:
@@ -63,7 +64,7 @@ def access_line(machine: Record, sm: Record, ways: Array, op: Record, now: int) 
     if action == LOAD:
         hits = _load(machine, sm, ways, op, line, l2_line, word & SECTOR_MASK, now)
     elif action == STORE:
-        way = ways[_find_or_install(lsu.l1, ways, line)]
+        way = ways[find_or_install(lsu.l1, machine.tags, ways, line)]
         hits = _store(machine, sm, way, op, l2_line, word & (1 << LINE_SHIFT) - 1, now)
     else:
         hits = 0
@@ -79,23 +80,13 @@ def access_line(machine: Record, sm: Record, ways: Array, op: Record, now: int) 
 
 
 @compiled
-def _find_or_install(cache: Record, ways: Array, line: int) -> int:
-    cache_set = spread(line, cache.sets)
-    way = look_up(cache, ways, cache_set, line)
-    if way == NONE:
-        way = pick_victim(cache, ways, cache_set)
-        install(cache, ways[way], line)
-    return way
-
-
-@compiled
 def _load(
     machine: Record, sm: Record, ways: Array, op: Record, line: int, l2_line: int, sectors: int, now: int
 ) -> int:
     lsu = sm.lsu
     missing = sectors
     if not machine.code[op.instruction].bypasses_l1:
-        way = ways[_find_or_install(lsu.l1, ways, line)]
+        way = ways[find_or_install(lsu.l1, machine.tags, ways, line)]
         missing &= ~way.valid
         way.valid |= missing
         if missing:

@@ -1,6 +1,6 @@
 """The sliced, write-back L2. Each slice is a server with a time of release."""
 
-from cyclestack.sim.cache import install, look_up, pick_victim, scramble, spread
+from cyclestack.sim.cache import clear, look_up, replace, scramble, spread
 from cyclestack.sim.causes import L2_MISS
 from cyclestack.sim.dram import read_dram, write_dram
 from cyclestack.sim.events import L2_DIRTIED, L2_READ_HITS, L2_READ_MISSES, L2_WRITES
@@ -131,7 +131,7 @@ def _serve_at_home(
 @compiled
 def _merge(machine: Record, ways: Array, request: Record) -> None:
     cache = machine.memory.l2[_home(machine, request.line)]
-    number = look_up(cache, ways, spread(request.line, cache.sets), request.line)
+    number = look_up(cache, machine.tags, request.line)
     if number != NONE:
         _write_words(machine, request, ways[number])
 
@@ -155,20 +155,19 @@ def _enter_slice(
     """Queue at the line's slice and find it a way. Give the way, the slice, and the start and end ticks."""
     hardware, memory = machine.hardware, machine.memory
     cache = memory.l2[partition]
-    cache_set = spread(request.line, cache.sets)
     instance = partition * hardware.slices_per_partition + spread(request.line, hardware.slices_per_partition)
     start = done = max(memory.slice_free_ticks[instance], request.cycle * TICKS)
     packet_ticks = hardware.packet_ticks * (1 if request.kind == READ else 2)
     memory.slice_free_ticks[instance] = start + max(count_bits(sectors) * hardware.slice_ticks, packet_ticks)
-    number = look_up(cache, ways, cache_set, request.line)
+    number = look_up(cache, machine.tags, request.line)
     if number == NONE:
-        number = pick_victim(cache, ways, cache_set)
+        number, evicted = replace(cache, machine.tags, request.line)
         victim = ways[number]
         if victim.dirty & ~victim.valid:  # DRAM takes whole sectors
-            read_dram(machine, request, victim.tag - 1, victim.dirty & ~victim.valid)
+            read_dram(machine, request, evicted, victim.dirty & ~victim.valid)
         if victim.dirty:
-            done = max(done, write_dram(machine, request, victim.tag - 1, victim.dirty))
-        install(cache, victim, request.line)
+            done = max(done, write_dram(machine, request, evicted, victim.dirty))
+        clear(victim)
     return number, instance, start, done
 
 

@@ -6,17 +6,17 @@ is worth the growth of `share` across it, so every such cycle is charged once, a
 
 from cyclestack.sim.causes import SIGNATURE_BITS
 from cyclestack.sim.records import CHARGED, LOG_ROWS, NONE, SHOWN, SPAN_ROWS, STACK_SLOTS, UNIT
-from cyclestack.traces.jit import Array, Record, compiled, entry_point
+from cyclestack.traces.jit import Array, Record, compiled, entry_point, inlined
 
 STATE_BITS = 2
 
 
-@compiled
+@inlined
 def emit(machine: Record, event: int, instance: int, instruction: int, cycle: int, amount: int) -> None:
     """Every countable event passes through here."""
     if amount:
         machine.tallies[instruction, event] += amount
-        row = machine.log[machine.log_count % LOG_ROWS]
+        row = machine.log[machine.log_count & LOG_ROWS - 1]
         row.cycle = cycle
         row.counter = machine.first_counters[event] + instance
         row.amount = amount
@@ -40,6 +40,13 @@ def take_events(machines: Array, until_cycle: int, batch: Array) -> int:
 
 
 @compiled
+def count_warps(scheduler: Record, change: int) -> None:
+    scheduler.warp_count += change
+    scheduler.share_step = UNIT // max(scheduler.warp_count, 1)
+    scheduler.share_remainder = UNIT % max(scheduler.warp_count, 1)
+
+
+@compiled
 def account_idle(sm: Record, scheduler: Record, now: int) -> None:
     """Bring a scheduler's sums up to `now`. Nothing has issued since they were last brought up."""
     gap = now - scheduler.accounted
@@ -48,11 +55,12 @@ def account_idle(sm: Record, scheduler: Record, now: int) -> None:
     scheduler.accounted = now
     if scheduler.warp_count:
         scheduler.idle_cycles += gap
-        scheduler.share += gap * (UNIT // scheduler.warp_count)
-        sm.warps[scheduler.warps[0]].share_mark -= gap * (UNIT % scheduler.warp_count)
+        scheduler.share += gap * scheduler.share_step
+        if scheduler.share_remainder:
+            sm.warps[scheduler.warps[0]].share_mark -= gap * scheduler.share_remainder
 
 
-@compiled
+@inlined
 def show(machine: Record, scheduler: Record, warp: Record, instruction: int, reason: int, now: int) -> None:
     """From `now` on, a sampler would see the warp waiting at `instruction` for `reason`."""
     if reason == warp.reason and instruction == warp.shown_instruction:

@@ -23,6 +23,7 @@ from cyclestack.sim.mail import send
 from cyclestack.sim.records import FLUSH, NEVER, NONE, QUEUE_SLOTS, TICKS
 from cyclestack.sim.returns import await_line, next_return, take_return
 from cyclestack.sim.scoreboard import resolve_scoreboard, wake
+from cyclestack.sim.warp import EXITING, READY
 from cyclestack.traces.jit import Array, Record, compiled
 
 _LINES_PER_CYCLE = 4
@@ -78,11 +79,21 @@ def _take_op(machine: Record, sm: Record, now: int) -> None:
             scheduler.queue_head += 1
             scheduler.global_queued -= static.queue == GLOBAL_QUEUE
             scheduler.queue_free = now + hardware.queue_interval
-            scheduler.next_cycle = min(scheduler.next_cycle, now)
+            _wake_throttled(sm, scheduler, now)
             resolve_scoreboard(sm, sm.warps[op.warp], static.read_barrier, now + _OPERAND_RELEASE_CYCLES, op)
             emit(machine, L1_REQUESTS, sm.index, op.instruction, now, min(op.lines, 1))
             emit(machine, SHARED_WAVEFRONTS, sm.index, op.instruction, now, op.shared_wavefronts)
             return
+
+
+@compiled
+def _wake_throttled(sm: Record, scheduler: Record, now: int) -> None:
+    if scheduler.has_throttled:
+        scheduler.has_throttled = 0
+        scheduler.next_cycle = now
+        for rank in range(scheduler.warp_count):
+            if sm.warps[scheduler.warps[rank]].phase == READY:
+                sm.wake[scheduler.warps[rank]] = now
 
 
 @compiled
@@ -154,7 +165,8 @@ def _complete(machine: Record, sm: Record, op: Record, now: int) -> None:
         warp.drain_end = max(warp.drain_end, done)
         warp.last_op.instruction, warp.last_op.signature = op.instruction, op.signature
     warp.ops_under_way -= 1
-    wake(sm, warp, done)
+    if static.action >= FENCE_BLOCK or warp.phase == EXITING:
+        wake(sm, warp, done)
     lsu.free_ops[lsu.free_op_count] = number
     lsu.free_op_count += 1
 

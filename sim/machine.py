@@ -12,7 +12,17 @@ from cyclestack.sim.causes import SIGNATURE_EVENTS
 from cyclestack.sim.decode import CONSTANT_LINE_BYTES
 from cyclestack.sim.events import CounterLayout, Scope
 from cyclestack.sim.occupancy import Occupancy
-from cyclestack.sim.records import MACHINE, MAX_OPS, MAX_QUANTUM_CYCLES, NEVER, NONE, SM, TICKS, WAY
+from cyclestack.sim.records import (
+    MACHINE,
+    MAX_OPS,
+    MAX_QUANTUM_CYCLES,
+    NEVER,
+    NONE,
+    QUEUE_LINE_SLOTS,
+    SM,
+    TICKS,
+    WAY,
+)
 from cyclestack.sim.scheduler import WARP_POLICIES
 from cyclestack.sim.seats import reserve_first_wave
 from cyclestack.traces.coalescing import SECTOR_BYTES
@@ -44,6 +54,7 @@ class Machine:
         self.states = lazy_zeros(1, MACHINE)
         self.state: Record = self.states[0]
         numbers = _sm_numbers(gpu, occupancy) | _memory_numbers(gpu, portion)
+        numbers |= {"queue_line_mask": _queue_line_slots(gpu, code) - 1}
         numbers |= {"sms": portion.sms, "warps_per_block": warps_per_block}
         for name, value in numbers.items():
             self.state.hardware[name] = value
@@ -64,15 +75,22 @@ class Machine:
         self.sms = lazy_zeros(portion.sms, SM)
         for index, sm in enumerate(self.sms):
             _reset_sm(sm, index, gpu.sm.schedulers, occupancy)
+        self.sms["counted_mask"] = sum(1 << int(number) for number in set(code["counted_barrier"]) - {NONE})
         reserve_first_wave(self.states, self.sms)
         l2_bytes = gpu.l2.size_bytes * portion.capacity / numbers["partitions"]
-        self.l2_ways = _lay_out(
+        l2_ways = _lay_out(
             self.state.memory.l2[: numbers["partitions"]], 0, l2_bytes, gpu.l2.ways, gpu.l2.replacement
         )
         l1s = [sm.lsu.l1 for sm in self.sms]
         self.ways = np.zeros(
-            _lay_out(l1s, self.l2_ways, occupancy.l1_cache_bytes, gpu.l1.ways, gpu.l1.replacement), WAY
+            _lay_out(l1s, l2_ways, occupancy.l1_cache_bytes, gpu.l1.ways, gpu.l1.replacement), WAY
         )
+
+
+def _queue_line_slots(gpu: Gpu, code: Array) -> int:
+    """A ring no larger than the queue can fill stays in the host's cache."""
+    ops = gpu.lsu.queue_entries + gpu.lsu.global_queue_entries + 1
+    return min(1 << (ops * int(code["most_lines"].max())).bit_length(), QUEUE_LINE_SLOTS)
 
 
 def _reset_sm(sm: Record, index: int, schedulers: int, occupancy: Occupancy) -> None:

@@ -12,6 +12,8 @@ from cyclestack.models.gpu import (
     LINE_BYTES,
     MAX_BLOCKS_PER_SM,
     MAX_FETCH_BYTES,
+    MAX_L1_BYTES,
+    MAX_L2_BYTES,
     MAX_PENDING_LINES,
     MAX_QUEUE_ENTRIES,
     MAX_RETURN_QUEUES,
@@ -44,7 +46,7 @@ MAX_WAITING_BLOCKS = 4096
 MAX_STREAMS = MAX_SMS * MAX_BLOCKS_PER_SM + MAX_WAITING_BLOCKS
 MAX_MAIL = 12 * MAX_QUANTUM_CYCLES  # per SM and quantum
 RETURN_SLOTS = 2 * MAX_PENDING_LINES  # a slow entry keeps the later ones from being reused
-QUEUE_LINE_SLOTS = QUEUE_SLOTS * MAX_LINES
+QUEUE_LINE_SLOTS = 2 * QUEUE_SLOTS * MAX_LINES  # also for the op that has left the queue
 NAMED_BARRIERS = 16
 RELEASE_HISTORY = 16
 # After the six ordinary scoreboards come Hopper's gsb0, and one that stands for the block's barrier.
@@ -66,7 +68,7 @@ def _table(name: str, *shape: int) -> tuple[str, Any, tuple[int, ...]]:
 # The numbers of a Gpu as the engine uses them; see `hardware.py`.
 HARDWARE = record(
     *_ints("""sms schedulers warp_policy blocks_per_sm warps_per_block ideal
-        private_lines block_latency setup_ticks block_interval_ticks warp_interval_ticks
+        private_lines queue_line_mask block_latency setup_ticks block_interval_ticks warp_interval_ticks
         read_window bank_words branch_cycles refetch_cycles switch_cycles barrier_cycles exit_cycles
         l0_lines constant_lines fetch_lines fetch_latency prefetch_lines instruction_miss constant_miss
         queue_entries global_queue_entries queue_interval lsu_interval wavefront_ticks
@@ -81,7 +83,7 @@ HARDWARE = record(
 STATIC = record(
     *_ints("""action pipe stall_cycles yields wait_mask write_barrier read_barrier scoreboard_reason
         unit other_unit unit_cycles unit_slack unit_shared throttle latency dispatch_ticks
-        queue loaded_words constant_line bypasses_l1 counted_barrier count barrier_id
+        queue most_lines loaded_words constant_line bypasses_l1 counted_barrier count barrier_id
         fetched_by_others contention_ticks"""),
     _table("bank_reads", 2, 2),  # [whether the reuse cache is warm][bank]
 )
@@ -96,12 +98,11 @@ DEBT = record(*_ints("state start end amount"))
 SCOREBOARD = record(
     *_ints("raised resolved release reason"),
     ("blame", BLAME),  # the producer that releases it last
-    _table("history", RELEASE_HISTORY),  # `release` after each of the latest resolutions
 )
 
 WARP = record(
     *_ints("""slot scheduler instance block rank phase born last_issue running salt
-        step instruction signature
+        stream step instruction signature raised_mask awaited_mask
         stall_end hold_end hold_reason switch_end branch_end fetch_end constant_end
         fetch_line ops_under_way drain_end barrier_id
         shown_instruction reason since idle_mark share_since share_mark debt_count"""),
@@ -109,6 +110,7 @@ WARP = record(
     ("last_op", BLAME),
     ("debts", DEBT, (3,)),
     ("scoreboards", SCOREBOARD, (ALL_SCOREBOARDS,)),
+    _table("releases", ALL_SCOREBOARDS, RELEASE_HISTORY),  # after each of the latest resolutions, for DEPBAR
 )
 
 # An instruction on its way through the load-store unit. It has the fields of a BLAME too.
@@ -122,6 +124,7 @@ FETCH_LINE = record(*_ints("tag ready"))
 
 SCHEDULER = record(
     *_ints("""instance next_cycle warp_count spare_warps last_warp accounted idle_cycles share
+        share_step share_remainder has_throttled
         dispatch_free dispatch_debt queue_head queue_tail global_queued queue_free lines_tail"""),
     _table("warps", MAX_WARPS_PER_SCHEDULER),  # slots, oldest first
     _table("unit_free", UNIT_SLOTS),
@@ -139,10 +142,10 @@ BLOCK = record(
 )
 
 # Where a cache lies in the array of all WAYs.
-CACHE = record(*_ints("first_way sets ways replacement clock"))
+CACHE = record(*_ints("first_way sets ways replacement looked_at evictions"))
 # In L2, `ready` is a tick, and `written` counts each sector's words while it is only partly written.
 # In L1, `ready` is 1 + the RETURN that fills the line; `dirty` sectors wait to be sent until `written`.
-WAY = record(*_ints("tag stamp valid dirty ready written"))
+WAY = record(*_ints("valid dirty ready written"))
 
 # A line that a load awaits; see `returns.py`.
 RETURN = record(*_ints("op reply_at due sectors missed_l2 behind previous returned"))
@@ -166,7 +169,7 @@ READ, WRITE, MERGED_WRITE, UPDATE, FETCH_AND_UPDATE, FLUSH, BLOCK_DONE, ROOM, RE
 ARRIVAL = record(*_ints("cycle stream"))
 
 SM = record(
-    *_ints("""index now spare_blocks next_scheduler seats_reserved
+    *_ints("""index now counted_mask spare_blocks next_scheduler seats_reserved
         arrivals_head arrivals_tail launch_free_ticks mail_count"""),
     _table("unit_free", UNIT_SLOTS),
     _table("seats", MAX_BLOCKS_PER_SM),  # for each block to come, the scheduler of its first warp
@@ -182,11 +185,11 @@ SM = record(
     ("ops", OP, (MAX_OPS,)),
 )
 
-# One block's steps in the pool; see `feed.py`.
+# The steps of one warp and of one block in the pool; see `feed.py`. The last three are masks of lanes.
+WARP_STREAM = record(*_ints("head tail last_step ended seen exited group"))
 STREAM = record(
     *_ints("block slice finished refill_asked"),
-    *(_table(name, MAX_WARPS_PER_BLOCK) for name in ("head", "tail", "last_step", "ended")),
-    *(_table(name, MAX_WARPS_PER_BLOCK) for name in ("seen", "exited", "group")),  # masks of lanes
+    ("warps", WARP_STREAM, (MAX_WARPS_PER_BLOCK,)),
 )
 
 FEED = record(
@@ -226,6 +229,7 @@ MACHINE = record(
     ("dispatcher", DISPATCHER),
     ("memory", MEMORY),
     ("feed", FEED),
+    _table("tags", (MAX_L2_BYTES + MAX_SMS * MAX_L1_BYTES) // LINE_BYTES + (MAX_SMS + 2) * 64),
     ("code", STATIC, (MAX_INSTRUCTIONS,)),
     _table("tallies", MAX_INSTRUCTIONS, len(EVENTS)),
     _table("warp_states", MAX_INSTRUCTIONS, len(REASONS), 2),  # all cycles, and those with no issue

@@ -12,7 +12,7 @@ from cyclestack.sim.causes import (
 )
 from cyclestack.sim.events import WARPS_EXITED
 from cyclestack.sim.issue import hazard, issue
-from cyclestack.sim.ledger import account_idle, emit, show
+from cyclestack.sim.ledger import account_idle, count_warps, emit, show
 from cyclestack.sim.mail import send
 from cyclestack.sim.records import BLOCK_DONE, MAX_WARPS_PER_BLOCK, NEVER, NONE, ROOM
 from cyclestack.sim.seats import reserve_seat
@@ -67,7 +67,8 @@ def step_scheduler(machine: Record, sm: Record, pool: Array, scheduler: Record, 
                 else:
                     busy = reason in (MATH_PIPE_THROTTLE, DISPATCH_STALL)
                     warp.signature |= PIPE_BUSY if busy else QUEUE_FULL
-                    next_cycle = min(next_cycle, until)
+                    sm.wake[slot] = until
+                    scheduler.has_throttled |= until == NEVER
         if sm.wake[slot] > now:
             next_cycle = min(next_cycle, sm.wake[slot])
         rank += 1
@@ -82,7 +83,7 @@ def step_scheduler(machine: Record, sm: Record, pool: Array, scheduler: Record, 
 def _retire(machine: Record, sm: Record, scheduler: Record, rank: int, now: int) -> None:
     warp = sm.warps[scheduler.warps[rank]]
     emit(machine, WARPS_EXITED, sm.index, 0, now, 1)
-    scheduler.warp_count -= 1
+    count_warps(scheduler, -1)
     for later in range(rank, scheduler.warp_count):
         scheduler.warps[later] = scheduler.warps[later + 1]
     block = sm.blocks[warp.block]

@@ -12,6 +12,7 @@ def raise_scoreboard(warp: Record, number: int, reason: int, now: int) -> None:
         # A long wait hides a short one on the same counter.
         scoreboard.reason = reason if idle else min(scoreboard.reason, reason)
         scoreboard.raised += 1
+        warp.raised_mask |= 1 << number
 
 
 @compiled
@@ -23,18 +24,23 @@ def resolve_scoreboard(sm: Record, warp: Record, number: int, cycle: int, produc
             scoreboard.blame.instruction = producer.instruction
             scoreboard.blame.signature = producer.signature
             scoreboard.blame.op = producer.op
-        scoreboard.history[scoreboard.resolved % RELEASE_HISTORY] = scoreboard.release
+        if sm.counted_mask >> number & 1:
+            warp.releases[number, scoreboard.resolved % RELEASE_HISTORY] = scoreboard.release
         scoreboard.resolved += 1
-        wake(sm, warp, cycle)
+        if warp.awaited_mask >> number & 1:
+            wake(sm, warp, cycle)
 
 
 @compiled
-def released_at(scoreboard: Record, allowed: int) -> int:
+def released_at(warp: Record, number: int, allowed: int) -> int:
     """Give the cycle from which the counter is at most `allowed`, or NEVER while that is unknown."""
+    scoreboard = warp.scoreboards[number]
     needed = scoreboard.raised - allowed
     if needed > scoreboard.resolved:
         return NEVER
-    return int(scoreboard.history[(needed - 1) % RELEASE_HISTORY]) if needed > 0 else 0
+    if not allowed:
+        return int(scoreboard.release)
+    return int(warp.releases[number, (needed - 1) % RELEASE_HISTORY]) if needed > 0 else 0
 
 
 @compiled

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from cyclestack.models.counter_design import Design, DesignChoice, load_design
 from cyclestack.models.gpu import Gpu
-from cyclestack.sim.carryover import l2_contents, preload_l2
+from cyclestack.sim.carryover import carry_l2
 from cyclestack.sim.census import Census, take_census
 from cyclestack.sim.counters.build import build_unit
 from cyclestack.sim.counters.readout import read_out
@@ -70,7 +70,7 @@ class _Run:
     def time(self, launch: PlannedLaunch, observed: bool = True) -> tuple[Timing, Machine]:
         simulation = Simulation(launch.trace, self.gpu, launch.plan, self.quantum_cycles)
         if self.predecessor:
-            preload_l2(simulation.machine, l2_contents(self.predecessor))
+            carry_l2(self.predecessor, simulation.machine)
         for observer in self.observers if observed else ():
             observer.attach(simulation)
         task = f"timing {launch.trace.kernel.name}"

@@ -29,7 +29,7 @@ from cyclestack.traces.trace import Trace
 
 Process: TypeAlias = Generator[simpy.Event, Any, None]
 
-_BATCH_ROWS = 1 << 15
+_BATCH_ROWS = 1 << 13
 
 
 class Observer(Protocol):
@@ -87,10 +87,10 @@ class Simulation:
         # Processes that wait on one event resume in the order in which they began to wait.
         self.env.process(self._clock())
         self.env.process(self._memory_system())
+        self.env.process(self._recorder())
         self.env.process(self._dispatcher())
         for index in range(len(self.machine.sms)):
             self.env.process(self._sm(index))
-        self.env.process(self._recorder())
         self.env.run(until=self.finished)
         self._hand_over(NEVER)
         final = Recording.of(self.machine, int(self.machine.state.dispatcher.last_exit))
@@ -138,10 +138,10 @@ class Simulation:
         held_back = 0
         while True:
             if logged[0] > held_back + _BATCH_ROWS or spanned[0] > _BATCH_ROWS:
-                self._hand_over(self._start_cycle)  # memory has yet to serve this quantum's requests
+                self._hand_over(self._start_cycle)
                 held_back = int(logged[0])
-            while issued[0] >= due[0] and self._end_cycle % self.machine.quantum_cycles == 0:
-                self._checkpoints.append(Recording.of(self.machine, self._end_cycle))
+            while issued[0] >= due[0] and self._start_cycle % self.machine.quantum_cycles == 0:
+                self._checkpoints.append(Recording.of(self.machine, self._start_cycle))
                 due.pop(0)
             yield self._tick
 

@@ -4,7 +4,7 @@ from cyclestack.models.gpu import MAX_BLOCKS_PER_SM
 from cyclestack.sim.cache import scramble
 from cyclestack.sim.causes import NO_INSTRUCTION
 from cyclestack.sim.events import WARPS_LAUNCHED
-from cyclestack.sim.ledger import account_idle, emit
+from cyclestack.sim.ledger import account_idle, count_warps, emit
 from cyclestack.sim.lsu import step_lsu
 from cyclestack.sim.records import NAMED_BARRIERS, NEVER, NONE
 from cyclestack.sim.scheduler import step_scheduler
@@ -68,6 +68,7 @@ def _start_block(machine: Record, sm: Record, now: int) -> None:
         block.warps[rank] = slot
         warp = sm.warps[slot]
         warp.slot, warp.block, warp.rank, warp.salt = slot, block_slot, rank, salt
+        warp.stream = arrival.stream
         _start_warp(machine, sm, warp, now)
     emit(machine, WARPS_LAUNCHED, sm.index, 0, now, warps)
 
@@ -78,7 +79,7 @@ def _start_warp(machine: Record, sm: Record, warp: Record, now: int) -> None:
     scheduler = sm.schedulers[warp.scheduler]
     account_idle(sm, scheduler, now)
     scheduler.warps[scheduler.warp_count] = warp.slot
-    scheduler.warp_count += 1
+    count_warps(scheduler, 1)
     scheduler.next_cycle = sm.wake[warp.slot] = now
     warp.instance = scheduler.instance
     warp.phase = FETCHING

@@ -67,21 +67,20 @@ def advance(machine: Record, sm: Record, pool: Array, warp: Record, now: int) ->
 
 @compiled
 def _fetch_step(machine: Record, sm: Record, pool: Array, warp: Record, now: int) -> None:
-    block = sm.blocks[warp.block]
-    stream = machine.feed.streams[block.stream]
-    if stream.head[warp.rank] == stream.tail[warp.rank]:
+    stream = machine.feed.streams[warp.stream]
+    if stream.warps[warp.rank].head == stream.warps[warp.rank].tail:
         # A block that sampling cut short may end between a deferred barrier and its release.
-        at_barrier = released_at(warp.scoreboards[BARRIER_SCOREBOARD], 0) == NEVER
+        at_barrier = released_at(warp, BARRIER_SCOREBOARD, 0) == NEVER
         if at_barrier:
             warp.hold_reason, warp.hold_end = BARRIER, NEVER
-        elif stream.ended[warp.rank] or stream.finished:
+        elif stream.warps[warp.rank].ended or stream.finished:
             warp.phase = EXITING
             warp.previous.instruction = max(warp.previous.instruction, 0)
             warp.switch_end = warp.stall_end + machine.hardware.exit_cycles
-            block.running_warps -= 1
+            sm.blocks[warp.block].running_warps -= 1
             release_if_all_wait(machine, sm, warp.block, now)
         else:
-            _ask_for_refill(sm, stream, block.stream)
+            _ask_for_refill(sm, stream, warp.stream)
         return
     warp.step = take_word(machine.feed, pool, stream, warp.rank)
     warp.instruction = instruction_of(warp.step)
@@ -89,7 +88,7 @@ def _fetch_step(machine: Record, sm: Record, pool: Array, warp: Record, now: int
     warp.phase = WAITING
     # One slice is kept in hand. It lasts longer than a quantum, so no warp waits for the trace.
     if slice_of(warp.step) == stream.slice and not stream.finished:
-        _ask_for_refill(sm, stream, block.stream)
+        _ask_for_refill(sm, stream, warp.stream)
     _time_fetch(machine, sm, warp, now)
 
 
@@ -129,6 +128,8 @@ def _await_operands(machine: Record, sm: Record, warp: Record, now: int) -> tupl
         reason, until, last = _await_scoreboards(warp, static, now)
         if until > now:
             return reason, until
+        warp.raised_mask &= ~static.wait_mask
+        warp.awaited_mask = 0
         _charge_dependence(machine, sm, warp, last, now)
         warp.phase = PROBING
         if static.constant_line != NONE and static.action != LOAD_CONSTANT:
@@ -145,11 +146,13 @@ def _await_scoreboards(warp: Record, static: Record, now: int) -> tuple[int, int
     """Give the foremost reason to wait, when that ends, and the scoreboard that is released last."""
     reason, until, last, last_release = NEVER, now, NONE, warp.share_since
     awaited = static.wait_mask | (0 if static.counted_barrier == NONE else 1 << static.counted_barrier)
+    awaited &= warp.raised_mask
+    warp.awaited_mask = awaited
     while awaited:
         number = count_bits((awaited & -awaited) - 1)
         awaited &= awaited - 1
         scoreboard = warp.scoreboards[number]
-        release = released_at(scoreboard, 0 if static.wait_mask >> number & 1 else static.count)
+        release = released_at(warp, number, 0 if static.wait_mask >> number & 1 else static.count)
         if release > last_release:
             last, last_release = number, release
         foremost = scoreboard.reason < reason or (scoreboard.reason == reason and release > until)
