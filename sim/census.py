@@ -39,15 +39,12 @@ def as_table(counts: Array) -> Array:
     return np.asarray(structured_to_unstructured(counts))
 
 
-def take_census(trace: Trace, enough_steps: float | None) -> Census:
-    """Double the sample until the counts settle, or until the whole launch proves under `enough_steps`.
-
-    With None, all of the launch will be simulated, and one block is enough for the progress bar.
-    """
+def take_census(trace: Trace, enough_steps: float) -> Census:
+    """Double the sample until the counts settle, or until the whole launch proves under `enough_steps`."""
     total_blocks = trace.shape.blocks
     sums = as_table(count_launch(trace, scattered(total_blocks, 0, 1)))
     counted = 1
-    while enough_steps and counted < total_blocks and 2 * (steps := sums[:, 0].sum()) <= _MOST_STEPS:
+    while counted < total_blocks and 2 * (steps := sums[:, 0].sum()) <= _MOST_STEPS:
         wanted = min(2 * counted if steps > _STEPS_IF_SETTLED / 16 else 8 * counted, total_blocks)
         more = as_table(count_launch(trace, scattered(total_blocks, counted, wanted)))
         change = np.abs((sums + more) / wanted - sums / counted).sum(axis=0)

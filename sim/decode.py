@@ -1,7 +1,6 @@
 """Turns each static instruction into the numbers that the pipeline needs on one GPU."""
 
 import re
-from dataclasses import dataclass
 from math import ceil
 
 import numpy as np
@@ -9,10 +8,11 @@ import numpy as np
 from cyclestack.errors import InputError
 from cyclestack.isa.opcode_classes import Latency, OpcodeClass, Pipe, Role, Space
 from cyclestack.isa.opcodes import access_bytes, classify
-from cyclestack.isa.operands import ZERO_REGISTER, Constant, Immediate, Name, Register, RegisterFile
+from cyclestack.isa.operands import Constant, Immediate, Name, Register, RegisterFile
 from cyclestack.isa.program import Control, Instruction, Kernel
 from cyclestack.models.gpu import Gpu
 from cyclestack.sim import causes
+from cyclestack.sim.pipes import Unit, bank_reads, is_wide_multiply, latency_cycles, unit_of
 from cyclestack.sim.records import (
     BARRIER_SCOREBOARD,
     MAX_INSTRUCTIONS,
@@ -47,27 +47,9 @@ _ACTION_OF_ROLE = {
     Role.SLEEP: SLEEP,
 }
 _OFF_CHIP = (Space.GLOBAL, Space.LOCAL, Space.GENERIC, Space.TEXTURE)
-_NARROWEST_PRIVATE_FP64_LANES = 16
 _DRAINING_STALL_CYCLES = 33
 _WIDE_RESULT_STALL_CYCLES, _WIDE_RESULT_EXTRA_CYCLES = 6, 4
-_ADU_QUEUE_ENTRIES = 8
-_FP64_QUEUE_ENTRIES = 3
-_WARPGROUP_QUEUE_ENTRIES = 4
-_MMA_SHAPE = re.compile(r"(16|8)(8)(\d+)|(\d+)x(\d+)x(\d+)")
-_WARPS_PER_WARPGROUP = 4
 _PER_LANE_REGISTER = re.compile(r"SR_(TID|LANEID|..MASK)")
-
-
-@dataclass(frozen=True)
-class _Unit:
-    """How an instruction occupies a pipe."""
-
-    slot: int = Pipe.NONE
-    cycles: int = 0
-    other_slot: int = Pipe.NONE  # taken when the first is busy
-    queue_entries: int = 0
-    shared: bool = False  # by the SM's schedulers
-    throttle: int = causes.MATH_PIPE_THROTTLE
 
 
 def decode(kernel: Kernel, gpu: Gpu) -> Array:
@@ -82,7 +64,7 @@ def decode(kernel: Kernel, gpu: Gpu) -> Array:
         opcode = classify(instruction)
         _check_runs_on(gpu, kernel, instruction, opcode)
         fields = _describe(instruction, opcode, gpu)
-        fields["bank_reads"] = _bank_reads(instruction, opcode, cached)
+        fields["bank_reads"] = bank_reads(instruction, opcode, cached)
         rows.append(tuple(fields[name] for name in STATIC.names or ()))
     return np.array(rows, STATIC)
 
@@ -98,7 +80,7 @@ def _check_runs_on(gpu: Gpu, kernel: Kernel, instruction: Instruction, opcode: O
 def _describe(instruction: Instruction, opcode: OpcodeClass, gpu: Gpu) -> dict[str, object]:
     control = instruction.control or Control()
     action = _action(instruction, opcode)
-    unit = _unit(instruction, opcode, gpu) if action < PASS else _Unit()
+    unit = unit_of(instruction, opcode, gpu) if action < PASS else Unit()
     off_chip = opcode.space in _OFF_CHIP
     fields: dict[str, object] = {
         "action": action,
@@ -117,7 +99,7 @@ def _describe(instruction: Instruction, opcode: OpcodeClass, gpu: Gpu) -> dict[s
         "unit_slack": unit.cycles * unit.queue_entries * (gpu.sm.schedulers if unit.shared else 1),
         "unit_shared": unit.shared,
         "throttle": unit.throttle,
-        "latency": _latency(opcode, unit, gpu),
+        "latency": latency_cycles(opcode, unit, gpu),
         "dispatch_ticks": round(_dispatch_cycles(instruction, action, unit, gpu) * TICKS),
         "queue": NO_QUEUE if action < PASS else GLOBAL_QUEUE if off_chip else MIO_QUEUE,
         "most_lines": WARP_LANES
@@ -142,25 +124,21 @@ def _stall_cycles(instruction: Instruction, control: Control) -> int:
     """Give the cycles to the warp's next issue. The oddities are from the `wait` samples of real kernels."""
     if control.yields and not control.stall_cycles:
         return _DRAINING_STALL_CYCLES
-    if _is_wide(instruction) and control.stall_cycles >= _WIDE_RESULT_STALL_CYCLES:
+    if is_wide_multiply(instruction) and control.stall_cycles >= _WIDE_RESULT_STALL_CYCLES:
         return control.stall_cycles + _WIDE_RESULT_EXTRA_CYCLES
     return max(control.stall_cycles, 2 if control.yields else 1)  # yielding bars it from the next cycle
 
 
-def _awaits_barrier(instruction: Instruction, opcode: OpcodeClass, unit: _Unit) -> bool:
+def _awaits_barrier(instruction: Instruction, opcode: OpcodeClass, unit: Unit) -> bool:
     """After BAR.SYNC.DEFER_BLOCKING, a warp goes on with plain arithmetic."""
     arithmetic = unit.slot not in (Pipe.NONE, Pipe.XU, Pipe.ADU) and not unit.shared
     return not arithmetic or instruction.opcode == "ULDC" or opcode.space is Space.CONSTANT
 
 
-def _is_wide(instruction: Instruction) -> bool:
-    return instruction.opcode == "IMAD" and bool({"WIDE", "HI"} & set(instruction.modifiers))
-
-
-def _dispatch_cycles(instruction: Instruction, action: int, unit: _Unit, gpu: Gpu) -> float:
+def _dispatch_cycles(instruction: Instruction, action: int, unit: Unit, gpu: Gpu) -> float:
     if action >= PASS or unit.queue_entries:
         return gpu.sm.queued_dispatch_cycles
-    return gpu.sm.wide_dispatch_cycles if _is_wide(instruction) else 0
+    return gpu.sm.wide_dispatch_cycles if is_wide_multiply(instruction) else 0
 
 
 def _action(instruction: Instruction, opcode: OpcodeClass) -> int:
@@ -176,79 +154,6 @@ def _action(instruction: Instruction, opcode: OpcodeClass) -> int:
         # Only the registers that differ between lanes come by way of the load-store unit.
         return PASS if _PER_LANE_REGISTER.search(instruction.text) else COMPUTE
     return _ACTION_OF_ROLE.get(opcode.role, PASS if opcode.pipe is Pipe.LSU else COMPUTE)
-
-
-def _unit(instruction: Instruction, opcode: OpcodeClass, gpu: Gpu) -> _Unit:
-    pipes, pipe = gpu.pipes, opcode.pipe
-
-    def cycles(lanes: int) -> int:
-        return ceil(WARP_LANES * gpu.sm.schedulers / lanes)
-
-    if pipe is Pipe.FMA:
-        # The pipe that multiplies integers runs FP32 too.
-        light_lanes = pipes.fma_lanes - pipes.imad_lanes
-        passes = 2 if instruction.opcode.endswith("2") else 1
-        if light_lanes > 0:
-            return _Unit(pipe, passes * cycles(light_lanes), Pipe.FMA_HEAVY)
-        return _Unit(Pipe.FMA_HEAVY, passes * cycles(pipes.fma_lanes))
-    if pipe is Pipe.FMA_HEAVY:
-        return _Unit(pipe, (2 if _is_wide(instruction) else 1) * cycles(pipes.imad_lanes))
-    if pipe is Pipe.ALU:
-        return _Unit(pipe, cycles(pipes.alu_lanes))
-    if pipe is Pipe.FP16:
-        return _Unit(pipe, cycles(pipes.fp16_lanes))
-    if pipe is Pipe.XU:
-        return _Unit(
-            pipe, cycles(pipes.xu_lanes), queue_entries=pipes.xu_queue_entries, throttle=causes.MIO_THROTTLE
-        )
-    if pipe is Pipe.FP64 and pipes.fp64_lanes < _NARROWEST_PRIVATE_FP64_LANES:
-        shared_cycles = ceil(WARP_LANES / pipes.fp64_lanes)
-        return _Unit(pipe, shared_cycles, Pipe.NONE, _FP64_QUEUE_ENTRIES, True, causes.TEX_THROTTLE)
-    if pipe is Pipe.FP64 and instruction.opcode.startswith("D"):
-        return _Unit(pipe, cycles(pipes.fp64_lanes))
-    if pipe is Pipe.FP64:  # a conversion: where doubles are quick, it is no quicker than the others
-        return _Unit(
-            Pipe.XU, cycles(pipes.xu_lanes), Pipe.NONE, pipes.xu_queue_entries, False, causes.MIO_THROTTLE
-        )
-    if pipe is Pipe.TENSOR:
-        queued = _WARPGROUP_QUEUE_ENTRIES if opcode.role is Role.WARPGROUP_MMA else 0
-        throttle = causes.MIO_THROTTLE if queued else causes.MATH_PIPE_THROTTLE
-        return _Unit(pipe, _tensor_cycles(instruction, opcode, gpu), queue_entries=queued, throttle=throttle)
-    if pipe in (Pipe.ADU, Pipe.LSU):
-        return _Unit(Pipe.ADU, 2, Pipe.NONE, _ADU_QUEUE_ENTRIES, True, causes.MIO_THROTTLE)
-    return _Unit(pipe, 2) if pipe is Pipe.UNIFORM else _Unit()
-
-
-def _tensor_cycles(instruction: Instruction, opcode: OpcodeClass, gpu: Gpu) -> int:
-    modifiers = instruction.modifiers
-    shape = next(filter(None, map(_MMA_SHAPE.fullmatch, modifiers)), None)
-    macs = float(np.prod([int(side) for side in shape.groups() if side])) if shape else 1024.0
-    if opcode.role is Role.WARPGROUP_MMA:
-        macs /= _WARPS_PER_WARPGROUP
-    if instruction.opcode == "DMMA":
-        return ceil(macs * gpu.sm.schedulers / (2 * gpu.pipes.fp64_lanes))
-    # In FP16 multiply-adds' worth of time. Volta's m8n8k4 takes four steps for four such products.
-    cost = {"I": 0.5, "Q": 0.5, "O": 0.25, "B": 1 / 16}.get(instruction.opcode[0], 1.0)
-    if "TF32" in modifiers:
-        cost *= 2
-    if {"S4", "U4", "SP"} & set(modifiers):
-        cost /= 2
-    if "F32" in modifiers:
-        cost *= gpu.pipes.tensor_fp32_slowdown
-    return ceil(macs * cost * gpu.sm.schedulers / gpu.pipes.tensor_macs)
-
-
-def _latency(opcode: OpcodeClass, unit: _Unit, gpu: Gpu) -> int:
-    """Give the cycles from the start of execution to the release of the write barrier."""
-    pipes = gpu.pipes
-    if unit.slot == Pipe.XU:
-        return pipes.xu_latency_cycles
-    return {
-        Latency.DOUBLE: pipes.fp64_latency_cycles,
-        Latency.TENSOR: pipes.tensor_latency_cycles + unit.cycles,
-        Latency.CROSS_LANE: pipes.uniform_move_cycles,
-        Latency.CONSTANT: pipes.constant_latency_cycles,
-    }.get(opcode.latency, pipes.control_latency_cycles)
 
 
 def _constant_line(instruction: Instruction, opcode: OpcodeClass) -> int:
@@ -296,32 +201,3 @@ def _synchronisation(
             "wait_mask": control.wait_mask | emptied | 1 << BARRIER_SCOREBOARD,
         }
     return {}
-
-
-def _bank_reads(
-    instruction: Instruction, opcode: OpcodeClass, cached: dict[tuple[int, int], int]
-) -> list[list[int]]:
-    """Count the reads of each register bank, with a cold and with a warm reuse cache.
-
-    `cached` is that cache, by (bank, operand position), as straight-line code leaves it.
-    """
-    reads = [[0, 0], [0, 0]]
-    if opcode.pipe not in (Pipe.ALU, Pipe.FMA, Pipe.FMA_HEAVY, Pipe.FP16):
-        return reads
-    sources = [o for o in instruction.operands[1:] if not isinstance(o, Register) or "P" not in o.file]
-    counted = set()
-    for position, operand in enumerate(sources):
-        if (
-            isinstance(operand, Register)
-            and operand.file is RegisterFile.GENERAL
-            and operand.number != ZERO_REGISTER
-        ):
-            slot = (operand.number % 2, position)
-            hit = cached.pop(slot, None) == operand.number
-            if operand.number not in counted:
-                counted.add(operand.number)
-                reads[0][slot[0]] += 1
-                reads[1][slot[0]] += not hit
-            if "reuse" in operand.suffixes:
-                cached[slot] = operand.number
-    return reads

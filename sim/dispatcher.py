@@ -1,7 +1,7 @@
 """Hands blocks to SMs as they have room, and says when it needs more of the trace."""
 
 from cyclestack.models.gpu import MAX_BLOCKS_PER_SM
-from cyclestack.sim.feed import close_stream
+from cyclestack.sim.pool import close_stream
 from cyclestack.sim.records import BLOCK_DONE, MAX_WAITING_BLOCKS, REFILL, ROOM, ROUND_ROTATION, TICKS
 from cyclestack.traces.jit import Array, Record, compiled, entry_point
 

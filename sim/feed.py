@@ -1,12 +1,28 @@
-"""Carries steps from a trace to the warps, already coalesced, through a pool of linked pages.
-
-A warp's steps are 64-bit words. Each is followed by one word for each cache line that it touches.
-"""
+"""Carries steps from a trace to the warps, already coalesced."""
 
 from cyclestack.sim.cache import scramble
 from cyclestack.sim.causes import BANK_CONFLICT, MET_BARRIER, UNCOALESCED
 from cyclestack.sim.decode import CONSTANT_LINE_BYTES, EXIT, LOAD_CONSTANT, PASS
+from cyclestack.sim.pool import put_word
 from cyclestack.sim.records import MAX_WARPS_PER_BLOCK, NONE
+from cyclestack.sim.words import (
+    ARRIVES,
+    CONFLICTED,
+    ENDS_SLICE,
+    LANES_SHIFT,
+    LINE_MASK,
+    LINE_SHIFT,
+    LINES_SHIFT,
+    PARTIAL,
+    SCATTERED,
+    SHARED_SHIFT,
+    SLICE_MASK,
+    SLICE_SHIFT,
+    SPLIT,
+    SWITCHED,
+    WAVEFRONTS_SHIFT,
+    lines_of,
+)
 from cyclestack.traces.coalescing import (
     LINE_BYTES,
     SECTOR_BYTES,
@@ -19,129 +35,6 @@ from cyclestack.traces.coalescing import (
 from cyclestack.traces.counts import count_step
 from cyclestack.traces.jit import Array, Record, compiled, entry_point
 from cyclestack.traces.trace import ARRIVED, DIVERGED, WARP_LANES
-
-PAGE_WORDS = 32
-_LINK = PAGE_WORDS - 1  # the word that links to the next page
-
-# Fields of a step word, from bit 0: instruction, enabled lanes, lines, wavefronts, shared wavefronts, slice.
-_LANES, _LINES, _WAVEFRONTS, _SHARED, _SLICE, _MARKS = 17, 23, 32, 39, 46, 54
-SPLIT, ARRIVES, PARTIAL, SWITCHED, SCATTERED, CONFLICTED, ENDS_SLICE = (1 << _MARKS + bit for bit in range(7))
-SLICE_MASK = 0xFF
-
-# A line word has a bit for each sector, then for each 3 bits that count its touched words less one,
-# then the line's number.
-SECTOR_MASK = (1 << SECTORS_PER_LINE) - 1
-LINE_SHIFT = 16
-LINE_MASK = (1 << 44) - 1
-
-
-@compiled
-def instruction_of(word: int) -> int:
-    return word & (1 << _LANES) - 1
-
-
-@compiled
-def lanes_of(word: int) -> int:
-    return word >> _LANES & 0x3F
-
-
-@compiled
-def lines_of(word: int) -> int:
-    return word >> _LINES & 0x1FF
-
-
-@compiled
-def wavefronts_of(word: int) -> int:
-    return word >> _WAVEFRONTS & 0x7F
-
-
-@compiled
-def shared_wavefronts_of(word: int) -> int:
-    return word >> _SHARED & 0x7F
-
-
-@compiled
-def slice_of(word: int) -> int:
-    return word >> _SLICE & SLICE_MASK
-
-
-@compiled
-def words_touched(line_word: int, sector: int) -> int:
-    return (line_word >> SECTORS_PER_LINE + 3 * sector & 7) + 1
-
-
-@compiled
-def take_word(feed: Record, pool: Array, stream: Record, rank: int) -> int:
-    position = stream.warps[rank].head
-    word = int(pool[position])
-    position += 1
-    if position & _LINK == _LINK:
-        following = pool[position]
-        _free_page(feed, pool, position // PAGE_WORDS)
-        position = following
-    stream.warps[rank].head = position
-    return word
-
-
-@compiled
-def _put_word(feed: Record, pool: Array, position: int, word: int) -> int:
-    pool[position] = word
-    position += 1
-    if position & _LINK == _LINK:
-        pool[position] = _new_page(feed, pool) * PAGE_WORDS
-        return int(pool[position])
-    return position
-
-
-@compiled
-def _new_page(feed: Record, pool: Array) -> int:
-    if not feed.free_pages:
-        feed.fresh_page += 1
-        return int(feed.fresh_page - 1)
-    page = int(feed.free_page)
-    feed.free_page = pool[page * PAGE_WORDS]
-    feed.free_pages -= 1
-    return page
-
-
-@compiled
-def _free_page(feed: Record, pool: Array, page: int) -> None:
-    pool[page * PAGE_WORDS] = feed.free_page
-    feed.free_page = page
-    feed.free_pages += 1
-
-
-@entry_point
-def open_streams(machines: Array, pool: Array, blocks: Array, streams: Array) -> None:
-    """Give each block an empty stream, and write its number to `streams`."""
-    feed = machines[0].feed
-    for i in range(len(blocks)):
-        if feed.free_stream_count:
-            feed.free_stream_count -= 1
-            streams[i] = feed.free_streams[feed.free_stream_count]
-        else:
-            streams[i] = feed.fresh_stream
-            feed.fresh_stream += 1
-        stream = feed.streams[streams[i]]
-        stream.block = blocks[i]
-        stream.slice = 0
-        for rank in range(machines[0].hardware.warps_per_block):
-            warp = stream.warps[rank]
-            warp.head = warp.tail = _new_page(feed, pool) * PAGE_WORDS
-            warp.seen = warp.exited = warp.group = warp.ended = 0
-            warp.last_step = NONE
-
-
-@compiled
-def close_stream(machine: Record, pool: Array, number: int) -> None:
-    feed = machine.feed
-    stream = feed.streams[number]
-    for rank in range(machine.hardware.warps_per_block):
-        while stream.warps[rank].head != stream.warps[rank].tail:
-            take_word(feed, pool, stream, rank)
-        _free_page(feed, pool, stream.warps[rank].tail // PAGE_WORDS)
-    feed.free_streams[feed.free_stream_count] = number
-    feed.free_stream_count += 1
 
 
 @entry_point
@@ -187,7 +80,7 @@ def load_chunk(
 def _step_word(machine: Record, stream: Record, rank: int, step: Record) -> int:
     warp = stream.warps[rank]
     active, enabled = int(step.active), int(step.enabled)
-    word = int(step.instruction) | count_bits(enabled) << _LANES | int(stream.slice) << _SLICE
+    word = int(step.instruction) | count_bits(enabled) << LANES_SHIFT | int(stream.slice) << SLICE_SHIFT
     warp.seen |= active
     word |= SPLIT if step.marks & DIVERGED else 0
     word |= ARRIVES if step.marks & ARRIVED and not machine.hardware.ideal & MET_BARRIER else 0
@@ -224,8 +117,8 @@ def _add_access(
         shared = fewest
     elif footprint.shared_lanes and shared > fewest:
         word |= CONFLICTED
-    word |= footprint.line_count << _LINES
-    return int(word | min(wavefronts, 0x7F) << _WAVEFRONTS | min(shared, 0x7F) << _SHARED)
+    word |= footprint.line_count << LINES_SHIFT
+    return int(word | min(wavefronts, 0x7F) << WAVEFRONTS_SHIFT | min(shared, 0x7F) << SHARED_SHIFT)
 
 
 @compiled
@@ -262,17 +155,17 @@ def _constant_access(footprint: Record, lanes: Array, enabled: int) -> int:
             if earlier < 0:
                 distinct += 1
                 footprint.lines[0].number = (lanes[lane] & 0xFFFFFF) // CONSTANT_LINE_BYTES
-    return 1 << _LINES | distinct << _WAVEFRONTS | (SCATTERED if distinct > 1 else 0)
+    return 1 << LINES_SHIFT | distinct << WAVEFRONTS_SHIFT | (SCATTERED if distinct > 1 else 0)
 
 
 @compiled
 def _put_step(feed: Record, pool: Array, stream: Record, rank: int, word: int, footprint: Record) -> None:
-    position = _put_word(feed, pool, stream.warps[rank].tail, word)
+    position = put_word(feed, pool, stream.warps[rank].tail, word)
     for i in range(lines_of(word)):
         line = footprint.lines[i]
         line_word = (line.number & LINE_MASK) << LINE_SHIFT | line.sectors
         for sector in range(SECTORS_PER_LINE):
             words = (count_bits(line.written[sector]) + WORD_BYTES - 1) // WORD_BYTES
             line_word |= max(words - 1, 0) << SECTORS_PER_LINE + 3 * sector
-        position = _put_word(feed, pool, position, line_word)
+        position = put_word(feed, pool, position, line_word)
     stream.warps[rank].tail = position

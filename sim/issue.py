@@ -12,7 +12,13 @@ from cyclestack.sim.decode import (
     SLEEP,
 )
 from cyclestack.sim.events import DIVERGENT_BRANCHES, PIPE_ISSUES, THREAD_INSTRUCTIONS
-from cyclestack.sim.feed import (
+from cyclestack.sim.fetch import fetch_constant
+from cyclestack.sim.ledger import charge, defer_wait, emit, show
+from cyclestack.sim.pool import take_word
+from cyclestack.sim.records import BARRIER_SCOREBOARD, NEVER, NONE, QUEUE_SLOTS, TICKS
+from cyclestack.sim.scoreboard import raise_scoreboard, resolve_scoreboard
+from cyclestack.sim.warp import FETCHING
+from cyclestack.sim.words import (
     ARRIVES,
     CONFLICTED,
     ENDS_SLICE,
@@ -23,14 +29,8 @@ from cyclestack.sim.feed import (
     lanes_of,
     lines_of,
     shared_wavefronts_of,
-    take_word,
     wavefronts_of,
 )
-from cyclestack.sim.fetch import fetch_constant
-from cyclestack.sim.ledger import charge, defer_wait, emit, show
-from cyclestack.sim.records import BARRIER_SCOREBOARD, NEVER, NONE, QUEUE_SLOTS, TICKS
-from cyclestack.sim.scoreboard import raise_scoreboard, resolve_scoreboard
-from cyclestack.sim.warp import FETCHING
 from cyclestack.traces.jit import Array, Record, compiled
 
 _OPERAND_READ_CYCLES = 8  # after which a queued instruction's source registers are free

@@ -4,7 +4,6 @@ from cyclestack.models.gpu import LINE_BYTES, MAX_PENDING_LINES
 from cyclestack.sim.cache import find_or_install
 from cyclestack.sim.decode import ATOMIC, COMMIT, FENCE_GPU, LOAD, REDUCE, STORE
 from cyclestack.sim.events import L1_SECTOR_HITS, L1_SECTOR_MISSES
-from cyclestack.sim.feed import LINE_SHIFT, SECTOR_MASK
 from cyclestack.sim.ledger import emit
 from cyclestack.sim.mail import send
 from cyclestack.sim.records import (
@@ -20,6 +19,7 @@ from cyclestack.sim.records import (
     WRITE,
 )
 from cyclestack.sim.returns import await_line, has_credit, is_pending
+from cyclestack.sim.words import LINE_SHIFT, SECTOR_MASK
 from cyclestack.traces.coalescing import count_bits
 from cyclestack.traces.jit import Array, Record, compiled
 from cyclestack.traces.trace import LOCAL_WINDOW, WINDOW_BYTES

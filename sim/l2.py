@@ -4,7 +4,6 @@ from cyclestack.sim.cache import clear, look_up, replace, scramble, spread
 from cyclestack.sim.causes import L2_MISS
 from cyclestack.sim.dram import read_dram, write_dram
 from cyclestack.sim.events import L2_DIRTIED, L2_READ_HITS, L2_READ_MISSES, L2_WRITES
-from cyclestack.sim.feed import SECTOR_MASK, words_touched
 from cyclestack.sim.ledger import emit
 from cyclestack.sim.records import (
     BLOCK_DONE,
@@ -18,6 +17,7 @@ from cyclestack.sim.records import (
     WRITE,
 )
 from cyclestack.sim.returns import next_return, time_returns
+from cyclestack.sim.words import SECTOR_MASK, words_touched
 from cyclestack.traces.coalescing import SECTOR_BYTES, SECTORS_PER_LINE, WORD_BYTES, count_bits
 from cyclestack.traces.jit import Array, Record, compiled, entry_point
 

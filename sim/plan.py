@@ -23,7 +23,7 @@ class Plan:
     portion: Portion
     blocks: Array | range  # in the order of dispatch
     stands_for_blocks: int  # how many the simulated SMs would run in the whole launch
-    expected_steps: int
+    expected_steps: int  # or 0 if that is not known
     checkpoints: tuple[int, ...] = ()  # issued instructions at the start, middle and end of the steady window
     sharing: Sharing = Sharing()
     thinning: Thinning | None = None

@@ -185,7 +185,7 @@ SM = record(
     ("ops", OP, (MAX_OPS,)),
 )
 
-# The steps of one warp and of one block in the pool; see `feed.py`. The last three are masks of lanes.
+# The steps of one warp and of one block in the pool; see `pool.py`. The last three are masks of lanes.
 WARP_STREAM = record(*_ints("head tail last_step ended seen exited group"))
 STREAM = record(
     *_ints("block slice finished refill_asked"),

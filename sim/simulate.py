@@ -35,17 +35,19 @@ class PlannedLaunch:
     """A launch, counted and planned. It can be timed on any GPU with the same SM count and occupancy."""
 
     trace: Trace
-    census: Census
+    census: Census | None
     plan: Plan
 
     @staticmethod
     def of(trace: Trace, gpu: Gpu, budget_steps: int | None, census: Census | None = None) -> "PlannedLaunch":
         """With no budget, plan all of it."""
         occupancy(trace.shape, gpu, trace.kernel.origin)  # refuses an impossible launch before any work
-        whole_up_to = WHOLE_UP_TO_BUDGETS * budget_steps if budget_steps else None
-        census = census or take_census(trace, whole_up_to)
+        if budget_steps is None:
+            # Its blocks may wait for each other, so none is run alone.
+            return PlannedLaunch(trace, None, whole_launch(trace, gpu, 0))
+        census = census or take_census(trace, WHOLE_UP_TO_BUDGETS * budget_steps)
         expected_steps = census.steps_per_block * trace.shape.blocks
-        if not budget_steps or expected_steps <= WHOLE_UP_TO_BUDGETS * budget_steps:
+        if expected_steps <= WHOLE_UP_TO_BUDGETS * budget_steps:
             return PlannedLaunch(trace, census, whole_launch(trace, gpu, expected_steps))
         return PlannedLaunch(trace, census, sample_launch(trace, gpu, census, budget_steps))
 
@@ -79,9 +81,8 @@ class _Run:
         timeline = Timeline(simulation.layout)
         simulation.event_listeners += [unit.observe, timeline.observe]
         timing = simulation.run()
-        return replace(
-            timing, readout=read_out(unit, simulation.layout), timeline=timeline
-        ), simulation.machine
+        readout = read_out(unit, simulation.layout)
+        return replace(timing, readout=readout, timeline=timeline), simulation.machine
 
     def finish(self, launch: PlannedLaunch, timing: Timing, machine: Machine) -> KernelProfile:
         profile = summarise(launch.trace, self.gpu, launch.census, launch.plan, timing)

@@ -80,7 +80,9 @@ class Simulation:
 
     @property
     def done_fraction(self) -> float:
-        return min(int(self.machine.state.issued) / max(self.plan.expected_steps, 1), 1.0)
+        if self.plan.expected_steps:
+            return min(int(self.machine.states["issued"][0]) / self.plan.expected_steps, 1.0)
+        return int(self.machine.state.dispatcher.completed) / len(self.plan.blocks)
 
     def run(self) -> Timing:
         self.machine.state.records_spans = bool(self.span_listeners)

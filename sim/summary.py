@@ -20,11 +20,13 @@ from cyclestack.traces.trace import Trace
 _NOTABLY_UNTIMED = 0.02
 
 
-def summarise(trace: Trace, gpu: Gpu, census: Census, plan: Plan, timing: Timing) -> KernelProfile:
+def summarise(trace: Trace, gpu: Gpu, census: Census | None, plan: Plan, timing: Timing) -> KernelProfile:
     blocks, code = trace.shape.blocks, trace.kernel.instructions
     extrapolated = len(plan.blocks) < blocks or plan.thinning is not None
     whole, counts, notes = timing.final, as_table(timing.counts), list(trace.notes)
-    if extrapolated:
+    counted_blocks = blocks
+    if extrapolated and census:
+        counted_blocks = census.blocks
         counts = np.round(census.per_block * blocks).astype(np.int64)
         whole = extrapolate(timing, plan, trace, census, gpu)
         untimed = counts[timing.final.issues == 0, 0].sum() / counts[:, 0].sum()
@@ -52,7 +54,7 @@ def summarise(trace: Trace, gpu: Gpu, census: Census, plan: Plan, timing: Timing
             timed_blocks=len(plan.blocks),
             timed_cycles=int(timing.final.cycles),
             timed_warp_instructions=int(timing.final.issues.sum()),
-            counted_blocks=census.blocks if extrapolated else blocks,
+            counted_blocks=counted_blocks,
             extrapolated=extrapolated,
         ),
         instructions=instruction_table(trace.kernel, counts),

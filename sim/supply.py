@@ -1,9 +1,10 @@
-"""Reads a trace ahead of the dispatcher, into the pool that `feed.py` manages."""
+"""Reads a trace ahead of the dispatcher, into the pool of `pool.py`."""
 
 import numpy as np
 
-from cyclestack.sim.feed import PAGE_WORDS, load_chunk, open_streams
+from cyclestack.sim.feed import load_chunk
 from cyclestack.sim.machine import Machine
+from cyclestack.sim.pool import PAGE_WORDS, open_streams
 from cyclestack.sim.records import MAX_WAITING_BLOCKS
 from cyclestack.traces.coalescing import FOOTPRINT, MAX_LINES, describe_accesses
 from cyclestack.traces.counts import CHUNK_STEPS, COUNTS, SLICE_STEPS

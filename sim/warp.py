@@ -15,12 +15,13 @@ from cyclestack.sim.causes import (
     WAIT,
 )
 from cyclestack.sim.decode import EXIT, JUMP, LOAD_CONSTANT, RECONVERGE
-from cyclestack.sim.feed import SWITCHED, instruction_of, slice_of, take_word
 from cyclestack.sim.fetch import INSTRUCTIONS_PER_LINE, fetch_constant, fetch_instruction
 from cyclestack.sim.ledger import charge_wait, defer_wait, show
 from cyclestack.sim.mail import send
+from cyclestack.sim.pool import take_word
 from cyclestack.sim.records import BARRIER_SCOREBOARD, NEVER, NONE, REFILL
 from cyclestack.sim.scoreboard import released_at
+from cyclestack.sim.words import SWITCHED, instruction_of, slice_of
 from cyclestack.traces.coalescing import count_bits
 from cyclestack.traces.jit import Array, Record, compiled
 

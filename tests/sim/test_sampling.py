@@ -5,6 +5,7 @@ import pytest
 from cuda_tools import needs_toolkit
 from emulated import compile_source
 
+from cyclestack.errors import KernelFaultError
 from cyclestack.measure.table_error import table_error, totals
 from cyclestack.models.loading import load_gpu
 from cyclestack.sim.simulate import PlannedLaunch, simulate
@@ -41,6 +42,12 @@ extern "C" __global__ void two_phases(float *x, int n) {
 #pragma unroll 1
   for (int k = 0; k < n; ++k) sum = __sinf(__sinf(__sinf(sum)));
   x[blockIdx.x * blockDim.x + threadIdx.x] = sum;
+}
+extern "C" __global__ void grid_barrier(float *x, int n) {
+  if (threadIdx.x == 0) {
+    atomicAdd((int *)x, 1);
+    while (*(volatile int *)x < gridDim.x) {}
+  }
 }
 """
 GPU = load_gpu(
@@ -80,3 +87,11 @@ def test_sampled_agrees_with_full(kernel, blocks, n, thinned):
     assert table_error(*(totals(each.stacks, ["pc"], "cycles") for each in (full, sampled))) < 0.08
     read_bytes = [each.metrics["dram__bytes_read.sum"] for each in (full, sampled)]
     assert read_bytes[1] == pytest.approx(read_bytes[0], rel=0.05, abs=64 << 10)
+
+
+def test_blocks_that_wait_for_each_other_need_a_full_run():
+    trace = launch_of("grid_barrier", 16, 0)
+    with pytest.raises(KernelFaultError, match="--full"):
+        simulate([trace], GPU)
+    (profile,) = simulate([trace], GPU, full=True)
+    assert profile.metrics["sm__warps_launched.sum"] == 16 * 4

@@ -1,0 +1,81 @@
+"""Streams of words, one for each warp, in a pool of linked pages."""
+
+from cyclestack.sim.records import NONE
+from cyclestack.traces.jit import Array, Record, compiled, entry_point
+
+PAGE_WORDS = 32
+_LINK = PAGE_WORDS - 1  # the word that links to the next page
+
+
+@compiled
+def take_word(feed: Record, pool: Array, stream: Record, rank: int) -> int:
+    position = stream.warps[rank].head
+    word = int(pool[position])
+    position += 1
+    if position & _LINK == _LINK:
+        following = pool[position]
+        _free_page(feed, pool, position // PAGE_WORDS)
+        position = following
+    stream.warps[rank].head = position
+    return word
+
+
+@compiled
+def put_word(feed: Record, pool: Array, position: int, word: int) -> int:
+    pool[position] = word
+    position += 1
+    if position & _LINK == _LINK:
+        pool[position] = _new_page(feed, pool) * PAGE_WORDS
+        return int(pool[position])
+    return position
+
+
+@compiled
+def _new_page(feed: Record, pool: Array) -> int:
+    if not feed.free_pages:
+        feed.fresh_page += 1
+        return int(feed.fresh_page - 1)
+    page = int(feed.free_page)
+    feed.free_page = pool[page * PAGE_WORDS]
+    feed.free_pages -= 1
+    return page
+
+
+@compiled
+def _free_page(feed: Record, pool: Array, page: int) -> None:
+    pool[page * PAGE_WORDS] = feed.free_page
+    feed.free_page = page
+    feed.free_pages += 1
+
+
+@entry_point
+def open_streams(machines: Array, pool: Array, blocks: Array, streams: Array) -> None:
+    """Give each block an empty stream, and write its number to `streams`."""
+    feed = machines[0].feed
+    for i in range(len(blocks)):
+        if feed.free_stream_count:
+            feed.free_stream_count -= 1
+            streams[i] = feed.free_streams[feed.free_stream_count]
+        else:
+            streams[i] = feed.fresh_stream
+            feed.fresh_stream += 1
+        stream = feed.streams[streams[i]]
+        stream.block = blocks[i]
+        stream.slice = 0
+        for rank in range(machines[0].hardware.warps_per_block):
+            warp = stream.warps[rank]
+            warp.head = warp.tail = _new_page(feed, pool) * PAGE_WORDS
+            warp.seen = warp.exited = warp.group = warp.ended = 0
+            warp.last_step = NONE
+
+
+@compiled
+def close_stream(machine: Record, pool: Array, number: int) -> None:
+    feed = machine.feed
+    stream = feed.streams[number]
+    for rank in range(machine.hardware.warps_per_block):
+        while stream.warps[rank].head != stream.warps[rank].tail:
+            take_word(feed, pool, stream, rank)
+        _free_page(feed, pool, stream.warps[rank].tail // PAGE_WORDS)
+    feed.free_streams[feed.free_stream_count] = number
+    feed.free_stream_count += 1
