@@ -41,8 +41,11 @@ def load_cubins(cubins: Sequence[Cubin], path: Path, kernel: str | None, ptx: st
     if not chosen:
         raise no_kernel_error(str(path), kernel, seen)
     _check_size([entry for _, entries in chosen for entry in entries], path)
-    loaded = (each for cubin, entries in chosen for each in load_kernels(cubin, entries))
-    return Program(tuple(with_source_text(with_signature_types(each), path, ptx) for each in loaded))
+    kernels: list[Kernel] = []
+    for cubin, entries in chosen:
+        text, loaded = ptx or cubin.ptx, load_kernels(cubin, entries)
+        kernels += [with_source_text(with_signature_types(each), path, text) for each in loaded]
+    return Program(tuple(kernels))
 
 
 def program_from_ptx(text: str, path: Path, sm: int | None = None, kernel: str | None = None) -> Program:

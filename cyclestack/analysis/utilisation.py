@@ -1,5 +1,6 @@
 """How near each of the GPU's throughput limits a launch came."""
 
+from cyclestack.analysis.roofline import nominal_ceilings
 from cyclestack.models.gpu import Gpu
 from cyclestack.sim.profile import KernelProfile
 from cyclestack.traces.coalescing import SECTOR_BYTES
@@ -13,13 +14,14 @@ def utilisation(launch: KernelProfile, gpu: Gpu) -> dict[str, float]:
     def total(*events: str) -> float:
         return float(sum(counts.get(event, 0) for event in events))
 
-    pipes, l2, lanes_per_sm = gpu.pipes, gpu.l2, WARP_LANES / gpu.sm_count
+    pipes, lanes_per_sm = gpu.pipes, WARP_LANES / gpu.sm_count
+    gb_per_s, ghz = nominal_ceilings(gpu).gb_per_s, gpu.clock_mhz / 1000
     dram_bytes = SECTOR_BYTES * total("dram.reads", "dram.writes")
     l2_bytes = SECTOR_BYTES * total("l2.read_hits", "l2.read_misses", "l2.writes")
     busy_cycles = {
         "instruction issue": launch.warp_instructions / gpu.sm_count / gpu.sm.schedulers,
-        "DRAM bandwidth": dram_bytes / gpu.dram.peak_bytes_per_ns * gpu.clock_mhz / 1000,
-        "L2 bandwidth": l2_bytes / l2.slices / l2.slice_bytes_per_l2_cycle / l2.clock_ratio,
+        "DRAM bandwidth": dram_bytes / gb_per_s["dram"] * ghz,
+        "L2 bandwidth": l2_bytes / gb_per_s["l2"] * ghz,
         "shared-memory bandwidth": total("shared.wavefronts") * gpu.lsu.wavefront_cycles / gpu.sm_count,
         "load/store issue": total("issue.lsu") * gpu.lsu.interval_cycles / gpu.sm_count,
         "FMA pipe": total("issue.fma", "issue.fma_heavy") * lanes_per_sm / pipes.fma_lanes,

@@ -21,19 +21,21 @@ def compare(
 ) -> tuple[KernelComparison, ...]:
     """Set each simulated launch beside its measurement. Launches of one kernel are paired in order."""
     profile = result if isinstance(result, Profile) else load(result)
-    return tuple(compare_launches(profile, measurements, kernel).values())
+    return tuple(comparison for _, comparison in compare_launches(profile, measurements, kernel).values())
 
 
 def compare_launches(
     profile: Profile, measurements: MeasurementSource | Iterable[MeasurementSource], kernel: str | None = None
-) -> dict[KernelProfile, KernelComparison]:
+) -> dict[KernelProfile, tuple[Measurement, KernelComparison]]:
     launches = [each for each in profile.kernels if kernel_filter(kernel)(each.name)]
     if not launches:
         names = ", ".join(sorted({each.name for each in profile.kernels}))
         raise InputError(f"--kernel {kernel!r}: no simulated kernel matches; choose from {names}")
     pairs = _pairs(launches, gather_measurements(measurements))
-    comparisons = {launch: compare_launch(launch, profile.gpu, measured) for launch, measured in pairs}
-    for comparison in comparisons.values():
+    comparisons = {
+        launch: (measured, compare_launch(launch, profile.gpu, measured)) for launch, measured in pairs
+    }
+    for _, comparison in comparisons.values():
         for warning in comparison.warnings:
             warnings.warn(f"{comparison.name}: {warning}", CyclestackWarning, stacklevel=3)
     return comparisons

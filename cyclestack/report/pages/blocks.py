@@ -128,7 +128,34 @@ class CodeView:
     wide: bool = True
 
 
-Block: TypeAlias = Stack | Tiles | Table | Chart | Notes | Culprits | CodeView
+@dataclass(frozen=True)
+class Node:
+    code: Code
+    meter: Meter
+    remark: str
+
+
+@dataclass(frozen=True)
+class Edge:
+    source: int  # positions among the nodes
+    target: int
+    track: int | None  # how far out it runs beside the nodes; None if it only steps to the next
+    marked: bool
+
+
+@dataclass(frozen=True)
+class FlowGraph:
+    """Nodes in a column, in the order of the code, with the jumps beside them."""
+
+    title: str
+    nodes: Sequence[Node]
+    edges: Sequence[Edge]
+    note: str
+    origin: Origin
+    wide: bool = False
+
+
+Block: TypeAlias = FlowGraph | Stack | Tiles | Table | Chart | Notes | Culprits | CodeView
 
 
 @dataclass(frozen=True)

@@ -38,8 +38,11 @@ def _page(study: str, table: pd.DataFrame, launches: int, sections: Callable[[Ro
 
 
 def _designs(rows: Rows) -> list[Section]:
-    exact = [row for row in rows if not row["worst_read_error"] and row["counted_events"] == row["events"]]
-    lead = f"{len(exact)} of the {len(rows)} designs read all {rows[0]['events']:,} events exactly."
+    complete = [row for row in rows if row["counted_events"] == row["events"] and row["passes"] == 1]
+    exact = [row for row in complete if not row["worst_read_error"]]
+    lead = (
+        f"{len(exact)} of the {len(rows)} designs read all {rows[0]['events']:,} events exactly in one run."
+    )
     if exact:
         smallest = min(exact, key=lambda row: row["area_um2"])
         lead += f" The smallest of them is {smallest['design']}, at {smallest['area_um2']:,.0f} µm²."
@@ -61,7 +64,9 @@ def _designs(rows: Rows) -> list[Section]:
 def _meters(rows: Rows, key: str, title: str, layout: str, origin: Origin) -> Table:
     most = max(row[key] for row in rows) or 1
     cells = [{"design": row["design"], key: Meter(row[key] / most, layout.format(row[key]))} for row in rows]
-    return Table(title, [Column("design", "design"), Column(key, title.lower())], cells, origin=origin)
+    return Table(
+        title, [Column("design", "design"), Column(key, title[0].lower() + title[1:])], cells, origin=origin
+    )
 
 
 def _samplers(rows: Rows) -> list[Section]:

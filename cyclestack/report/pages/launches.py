@@ -1,23 +1,33 @@
 """The page of a profile: a view for each of its costliest launches."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from typing import TypeAlias
 
+from cyclestack.analysis.divergence import simulated_map
+from cyclestack.analysis.roofline import measured_point, nominal_ceilings, simulated_point
+from cyclestack.errors import InputError
 from cyclestack.measure.comparison import KernelComparison
+from cyclestack.measure.measurement import Measurement
 from cyclestack.models.gpu import Gpu
 from cyclestack.report.costs import whole_stack
 from cyclestack.report.pages.answer import answer_section
 from cyclestack.report.pages.blocks import Code, Column, Origin, Section, Stack, Table, View, figure
 from cyclestack.report.pages.code import code_section
+from cyclestack.report.pages.divergence import divergence_section
 from cyclestack.report.pages.energy import energy_section
 from cyclestack.report.pages.hardware import counters_section, gpu_section, timeline_section
 from cyclestack.report.pages.measured import measured_section
 from cyclestack.report.pages.page import Page, render
+from cyclestack.report.pages.roofline import roofline_section
 from cyclestack.sim.profile import KernelProfile, Profile
+
+Measured: TypeAlias = tuple[Measurement, KernelComparison]
 
 
 def profile_page(
     profile: Profile,
-    comparisons: Mapping[KernelProfile, KernelComparison],
+    comparisons: Mapping[KernelProfile, Measured],
     advice: Section | None,
     launches: int,
 ) -> Page:
@@ -37,14 +47,17 @@ def origin_of(kernel: KernelProfile) -> Origin:
 
 
 def _launch_view(
-    kernel: KernelProfile, suffix: str, gpu: Gpu, comparison: KernelComparison | None, advice: Section | None
+    kernel: KernelProfile, suffix: str, gpu: Gpu, measured: Measured | None, advice: Section | None
 ) -> View:
     origin, shape = origin_of(kernel), kernel.shape
+    measurement, comparison = measured or (None, None)
     sections = [
         answer_section(kernel, gpu, origin, comparison),
         advice,
         code_section(kernel, origin, comparison),
         measured_section(comparison, origin) if comparison else None,
+        divergence_section(simulated_map(kernel), origin),
+        _roofline(kernel, gpu, measurement),
         energy_section(kernel, origin),
         timeline_section(kernel, gpu),
         counters_section(kernel, gpu, origin),
@@ -55,6 +68,13 @@ def _launch_view(
         f"{shape.registers} registers · {shape.shared_bytes:,} bytes shared"
     )
     return View(kernel.name + suffix, subtitle, [section for section in sections if section])
+
+
+def _roofline(kernel: KernelProfile, gpu: Gpu, measurement: Measurement | None) -> Section:
+    points = [simulated_point(kernel, gpu)]
+    with suppress(InputError):  # a measurement with no counts or no time has no point
+        points += [measured_point(measurement)] if measurement else []
+    return roofline_section(nominal_ceilings(gpu), points)
 
 
 def _index(profile: Profile, detailed: int) -> Section:

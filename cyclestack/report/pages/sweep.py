@@ -37,7 +37,7 @@ def sweep_page(sweep: Sweep) -> Page:
     sections = [_answer(sweep, origin)]
     if len(sweep.designs):
         sections += [_parameters(sweep, origin), _stacks(sweep, origin)]
-    title = f"Sweep {sweep.folder.resolve().name}"
+    title = f"Sweep of {sweep.table['design'].nunique():,} designs"
     return render(title, [View(title, f"over {', '.join(sweep.parameters)}", sections)])
 
 
@@ -86,7 +86,9 @@ def _trade_off(sweep: Sweep, origin: Origin) -> Chart:
         marker = {"size": 10 if on_front else 6}
         data.append(charts.series(name, part[x], part[y], colour, "markers", text=labels, marker=marker))
     axes = (charts.axis(name, rangemode="normal") for name in (x, y))
-    note = f"Point at a design for its parameters. At most {_MOST_PLOTTED_DESIGNS:,} of each kind are drawn."
+    note = "Point at a design for its parameters."
+    if len(sweep.designs) > _MOST_PLOTTED_DESIGNS:
+        note += f" Only the best {_MOST_PLOTTED_DESIGNS:,} of each kind are drawn."
     return Chart("Trade-off", charts.plot(data, next(axes), next(axes), 380), note, origin, wide=True)
 
 
@@ -116,7 +118,7 @@ def _effects(sweep: Sweep, origin: Origin) -> Iterator[Chart]:
             mode = "lines+markers" if few else "markers"
             data.append(charts.series(str(kernel), values, np.exp(means), colour, mode))
         x = charts.axis(parameter, type="category" if few else "-", rangemode="normal")
-        y = charts.axis("relative cycles", rangemode="normal")
+        y = charts.axis("relative cycles")
         yield Chart(parameter, charts.plot(data, x, y, 260, showlegend=True), origin=origin)
 
 

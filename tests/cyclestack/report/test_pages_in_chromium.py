@@ -69,7 +69,14 @@ def test_a_waiting_instruction_leads_to_its_producer_by_mouse_and_by_keyboard(vi
     for key, expected in ("Backspace", waiter), ("Enter", producer), ("Home", "MOV R1, c[0x0][0x28]"):
         tab.keyboard.press(key)
         assert chosen(tab) == expected
-    assert drawn_charts(tab) >= 3
+    assert drawn_charts(tab) == 4  # the instruction roofline and the timeline
+
+
+def test_cuda_source_shows_all_three_levels(visit, transpose):
+    tab = visit(cyclestack.report(transpose).html)
+    tab.locator("[data-pc]", has_text="LDG").first.click()
+    assert tab.locator(".ptx .linked .text").inner_text().startswith("ld.global.f32")
+    assert "= in[" in tab.locator(".source .linked .text").inner_text()
 
 
 def test_a_long_kernel_has_only_a_screenful_of_elements(visit):
@@ -116,6 +123,24 @@ def test_a_measurement_stands_beside_the_simulation(visit, transpose):
     link = section.locator("[data-pc]").first
     link.click()
     assert link.inner_text().endswith(chosen(tab))
+
+
+def test_the_flow_graph_marks_the_branch_that_diverges(visit):
+    launch = {
+        "grid": 1,
+        "block": 128,
+        "args": [{"type": "i32*", "count": 1024, "fill": "uniform", "high": 999}],
+    }
+    launch["args"].append({"type": "i32", "value": 8})
+    profile = cyclestack.run("example:sort-step", launch=launch)
+    section = (tab := visit(cyclestack.report(profile).html)).get_by_role("region", name="Divergence")
+    code = profile.kernels[0].instructions
+    marked = section.locator(".node.marked [data-pc]")
+    pcs = {int(node.get_attribute("data-pc")) for node in marked.all()}
+    assert pcs == set(code["pc"][code["divergent_branches"] > 0]) != set()
+    assert section.locator("path.marked").count() == 2 * len(pcs)
+    marked.first.click()
+    assert "BRA" in chosen(tab)
 
 
 def test_a_diff_shows_what_changed(visit, small_run, transpose):

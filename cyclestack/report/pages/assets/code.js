@@ -211,7 +211,7 @@ class CodeView {
       return [...sums];
     };
     const largest = (table) => totals(table).sort((a, b) => b[1] - a[1]).slice(0, DETAIL_ROWS);
-    const entry = (value, ...label) => element("p", {}, element("span", {}, ...label), element("span", {}, value));
+    const entry = (value, ...label) => element("p", {}, element("span", { title: label.at(-1).textContent ?? label.at(-1) }, ...label), element("span", {}, value));
     const group = (title, entries) => (entries.length ? [element("div", {}, element("h3", {}, title), ...entries)] : []);
     const link = (other, share) => {
       const button = element("button", { className: "link" }, element("code", {}, `${other.key} ${other.text}`));
