@@ -10,6 +10,9 @@ from typing import Any
 
 from cyclestack.errors import InputError
 
+MAX_TEXT_BYTES = 1 << 30
+UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
 
 def read_bytes(path: Path, at_most: int = -1) -> bytes:
     try:
@@ -21,8 +24,8 @@ def read_bytes(path: Path, at_most: int = -1) -> bytes:
 
 def read_text(path: Path) -> str:
     """Decode UTF-8, or the UTF-16 of a PowerShell redirect, with line ends as `\\n`."""
-    content = read_bytes(path)
-    encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    content = _read_bounded(path)
+    encoding = "utf-16" if content.startswith(UTF16_MARKS) else "utf-8-sig"
     try:
         text = content.decode(encoding)
     except UnicodeDecodeError as error:
@@ -31,11 +34,29 @@ def read_text(path: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def _read_bounded(path: Path) -> bytes:
+    try:
+        size_bytes = path.stat().st_size
+    except OSError:
+        size_bytes = 0  # the read says why
+    # A pipe or a device tells no size, and may never end.
+    content = (
+        b"" if size_bytes > MAX_TEXT_BYTES else read_bytes(path, -1 if size_bytes else MAX_TEXT_BYTES + 1)
+    )
+    if max(size_bytes, len(content)) > MAX_TEXT_BYTES:
+        raise InputError(
+            f"{path}: is larger than {MAX_TEXT_BYTES >> 20:,} MiB; give only what you need of it"
+        )
+    return content
+
+
 def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
+    except ValueError as error:  # bad syntax, or an integer of thousands of digits
         raise InputError(f"{path}: not valid TOML: {error}") from None
+    except RecursionError:
+        raise InputError(f"{path}: its arrays or tables nest hundreds deep; close the brackets") from None
 
 
 @contextmanager

@@ -13,20 +13,12 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from cyclestack.models.gpu import Gpu, Origin, Setting, build_gpu
 from cyclestack.models.loading import default_gpu
+from cyclestack.report.result_checks import check_launch, check_table
 from cyclestack.sim.profile import KernelProfile, Profile
 from cyclestack.traces.archive import Archive, ArchiveWriter, writing_archive
-from cyclestack.traces.counts import COUNT_NAMES
 
 RESULT_FORMAT = 1
 _CONTENTS = "profile.json"
-# The columns that the views rely on: numbers, then any others.
-_COLUMNS = {
-    "instructions": (("pc", *COUNT_NAMES), ("text", "file", "line", "source", "ptx_line", "ptx")),
-    "stacks": (("pc", "cycles"), ("component",)),
-    "warp_states": (("pc", "warp_cycles", "not_issued"), ("reason",)),
-    "events": (("pc", "count"), ("event",)),
-    "energy": (("pc", "amount", "joules"), ("component", "activity", "origin")),
-}
 
 
 class _SavedKernel(BaseModel):
@@ -97,17 +89,15 @@ def _load_kernel(archive: Archive, saved: _SavedKernel) -> KernelProfile:
             values[field.name] = adapter.validate_python(saved.values[field.name])
         elif field.default is MISSING and field.default_factory is MISSING:
             raise ValueError(f"a launch has no {field.name}")
-    return KernelProfile(**values)
+    launch = KernelProfile(**values)
+    check_launch(launch)
+    return launch
 
 
 def _load_table(archive: Archive, member: str, name: str) -> pd.DataFrame:
     with archive.checking(member):
         table: pd.DataFrame = archive.table(member).to_pandas()
-        numbers, others = _COLUMNS.get(name, ((), ()))
-        if missing := {*numbers, *others} - set(table.columns):
-            raise ValueError(f"no column {min(missing)}")
-        if not np.isfinite(table[list(numbers)].to_numpy(float)).all():
-            raise ValueError("a number is missing")
+        check_table(name, table)
         return table
 
 

@@ -1,7 +1,12 @@
 import ast
+import sys
 import tomllib
+from importlib.metadata import packages_distributions
+from itertools import chain
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from shared_data import REPOSITORY
 
 MAY_IMPORT = {
@@ -50,3 +55,14 @@ def test_every_package_is_installed():
     folders = {path.parent for folder in (*MAY_IMPORT, "cyclestack") for path in sources(folder)}
     names = {".".join(folder.relative_to(REPOSITORY).parts) for folder in folders}
     assert {name if name.startswith("cyclestack") else f"cyclestack.{name}" for name in names} == set(listed)
+
+
+def test_every_library_that_the_package_imports_is_declared_for_users():
+    project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
+    extras = [each for name, each in project["optional-dependencies"].items() if name != "dev"]
+    declared = {canonicalize_name(Requirement(each).name) for each in chain(project["dependencies"], *extras)}
+    installed = packages_distributions()
+    for path in (path for folder in (*MAY_IMPORT, "cyclestack") for path in sources(folder)):
+        for library in {name.split(".")[0] for name in imported_modules(path)} - {"cyclestack"}:
+            if library in installed and library not in sys.stdlib_module_names:
+                assert declared & set(map(canonicalize_name, installed[library])), f"{path} imports {library}"

@@ -7,11 +7,11 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from io import BufferedIOBase
+from io import BufferedIOBase, BytesIO
 from pathlib import Path
 
 from cyclestack.errors import InputError
-from cyclestack.isa.files import read_text
+from cyclestack.isa.files import UTF16_MARKS, read_text
 
 LIST_NAMES = ("kernelslist.g", "kernelslist")
 
@@ -67,6 +67,8 @@ def open_kernel_file(path: Path) -> Iterator[BufferedIOBase]:
             if start.startswith((_XZ_MAGIC, _GZIP_MAGIC)):
                 with lzma.open(file) if start.startswith(_XZ_MAGIC) else gzip.open(file) as text:
                     yield text
+            elif start.startswith(UTF16_MARKS):
+                yield BytesIO(read_text(path).encode())
             else:
                 yield file
     except (EOFError, lzma.LZMAError, zlib.error, gzip.BadGzipFile) as error:
