@@ -1,8 +1,7 @@
-"""Rooflines as PNG or SVG (matplotlib) and as an interactive page (plotly), from one list of panels."""
+"""Rooflines as PNG or SVG (matplotlib) and as an interactive page, from one list of panels."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from html import escape
 from pathlib import Path
 
 from cyclestack.analysis.roofline import Ceilings, RooflinePoint, roof_label
@@ -50,10 +49,12 @@ def check_plot_path(path: Path) -> None:
 
 def write_roofline(ceilings: Sequence[Ceilings], points: Sequence[RooflinePoint], path: Path) -> None:
     panels = [panel for each in ceilings for panel in roofline_panels(each, points)]
-    with replacing(path) as scratch:
-        if path.suffix.lower() == ".html":
-            scratch.write_text(_page(panels), encoding="utf-8")
-        else:
+    if path.suffix.lower() == ".html":
+        from cyclestack.report.pages.roofline import roofline_page
+
+        roofline_page(panels).save(path)
+    else:
+        with replacing(path) as scratch:
             _draw(panels, scratch, path.suffix.lower()[1:])
 
 
@@ -91,7 +92,7 @@ def _roofs(
     return flat + [
         Roof(
             f"{roof_label(level)} {rate:,.0f} {slope_unit}",
-            _colour(level),
+            level_colour(level),
             (left, top / rate),
             (left * rate, top),
         )
@@ -99,7 +100,7 @@ def _roofs(
     ]
 
 
-def _colour(level: str) -> str:
+def level_colour(level: str) -> str:
     return _COLOURS.get(level, _GREYS[-1])
 
 
@@ -115,7 +116,7 @@ def _draw(panels: Sequence[Panel], path: Path, format: str) -> None:
             axes.axvline(x, color="#BBBBBB", linestyle=":")
             axes.text(x, 0.98, name, transform=axes.get_xaxis_transform(), rotation=90, va="top", fontsize=7)
         for mark in panel.marks:
-            axes.plot(mark.x, mark.y, "x" if mark.measured else "o", color=_colour(mark.level))
+            axes.plot(mark.x, mark.y, "x" if mark.measured else "o", color=level_colour(mark.level))
         rightmost = {(each.label, each.y): each.x for each in sorted(panel.marks, key=lambda each: each.x)}
         for (label, y), x in list(rightmost.items())[:_MOST_LABELLED]:
             axes.annotate(label, (x, y), (6, 3), textcoords="offset points", fontsize=8, parse_math=False)
@@ -126,29 +127,3 @@ def _draw(panels: Sequence[Panel], path: Path, format: str) -> None:
         axes.grid(alpha=0.25)
         axes.legend(loc="lower right", fontsize=8)
     figure.savefig(path, format=format, dpi=130, metadata={"Date": None} if format == "svg" else None)
-
-
-def _page(panels: Sequence[Panel]) -> str:
-    from plotly.subplots import make_subplots
-
-    figure = make_subplots(rows=len(panels), subplot_titles=[escape(each.title) for each in panels])
-    for row, panel in enumerate(panels, 1):
-        for roof in panel.roofs:
-            line = {"color": roof.colour}
-            figure.add_scatter(x=roof.x, y=roof.y, name=roof.label, mode="lines", line=line, row=row, col=1)
-        for mark in panel.marks:
-            kind, symbol = ("measured", "x") if mark.measured else ("simulated", "circle")
-            figure.add_scatter(
-                x=[mark.x],
-                y=[mark.y],
-                hovertext=f"{escape(mark.label)} at {roof_label(mark.level)}, {kind}",
-                name=kind,
-                marker={"color": _colour(mark.level), "symbol": symbol, "size": 10},
-                showlegend=False,
-                row=row,
-                col=1,
-            )
-        figure.update_xaxes(title_text=panel.x_title, type="log", row=row)
-        figure.update_yaxes(title_text=panel.y_title, type="log", row=row)
-    figure.update_layout(template="plotly_white", height=560 * len(panels))
-    return str(figure.to_html(include_plotlyjs=True))

@@ -43,6 +43,8 @@ def test_source_ptx_and_sass_are_linked(visit):
     lines(tab, "ptx").last.click()
     assert tab.locator(".sass .linked .text").all_inner_texts() == ["STG.E [R4.64], R2"]
     assert tab.locator(".source .linked .text").inner_text() == "out[i] = in[i];"
+    tab.get_by_role("checkbox", name="PTX").uncheck()
+    assert tab.locator(".pane:visible").count() == 2
 
 
 def test_code_and_tables_sort_and_filter(visit):

@@ -5,12 +5,14 @@ const CAUSES = JSON.parse(document.getElementById("causes").textContent);
 const LINE_PIXELS = 22;
 const LINES_IN_SIGHT = 20;
 const SPARE_LINES = 6;
+const THREE_PANE_PIXELS = 1150;
 const NOTABLE_SHARE = 0.005;
 const DETAIL_ROWS = 5;
 const TITLES = { source: "Source", ptx: "PTX", sass: "SASS" };
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format;
-const figure = (n) => n.toLocaleString("en", n >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 });
+const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 }).format;
+const figure = (n) => (n >= 100 ? whole : compact)(n);
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 const sum = (numbers) => numbers.reduce((total, n) => total + n, 0);
 
@@ -64,6 +66,17 @@ class Pane {
       ...(sass ? [element("span", {}, "waits for"), sorter("executed", "runs", "number")] : []),
       element("span", {}, "stack"),
       sorter("cycles", "busy", "number"));
+  }
+
+  toggle() {
+    const box = element("input", { type: "checkbox", checked: this.level !== "ptx" || innerWidth >= THREE_PANE_PIXELS });
+    const show = () => {
+      this.root.hidden = !box.checked;
+      this.scrollTo([...this.linked][0]);
+    };
+    box.addEventListener("change", show);
+    show();
+    return element("label", {}, box, ` ${TITLES[this.level]}`);
   }
 
   arrange() {
@@ -148,6 +161,7 @@ class CodeView {
     this.panes = Object.entries(panes).map(([level, rows]) => new Pane(this, level, rows, height));
     this.sass = this.panes.at(-1);
     root.querySelector(".panes").append(...this.panes.map((pane) => pane.root));
+    root.querySelector(".toggles").append(...this.panes.slice(0, -1).map((pane) => pane.toggle()));
     const present = new Set(panes.sass.flatMap((row) => Object.keys(row.parts)));
     this.cause.append(...CAUSES.flatMap((name, n) => (present.has(`${n}`) ? [new Option(name, n)] : [])));
     root.querySelector(".tools").addEventListener("input", () => this.arrange());
