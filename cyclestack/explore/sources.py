@@ -56,7 +56,7 @@ def choose_source(key: str, workload: Workload, points: int, folder: Path) -> So
 def _is_long(traces: Iterable[Trace]) -> bool:
     steps = 0.0
     for trace in traces:
-        steps += take_census(trace, None).steps_per_block * trace.shape.blocks
+        steps += take_census(trace, MAX_RECORDED_STEPS).steps_per_block * trace.shape.blocks
         if steps > MAX_RECORDED_STEPS:
             return True
     return False
