@@ -146,3 +146,38 @@ def test_a_machine_without_a_driver(tmp_path):
 
 def test_a_listing_cannot_be_run(tmp_path):
     assert "a GPU cannot load this" in refusal_of("measure", written(tmp_path, "code.sass", "EXIT;"))
+
+
+def json_from_fake_gpu(libraries, folder, *words):
+    environment = {
+        "LD_LIBRARY_PATH": str(libraries),
+        "PYTHONPATH": str(libraries),
+        "FAKE_GPU_LOG": str(folder / "log"),
+        "FAKE_GPU_PARAMETERS": "0",
+    }
+    command = [sys.executable, "-m", "cyclestack", *words, "--device", "0", "--json"]
+    done = subprocess.run(command, cwd=folder, env=os.environ | environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_the_roofline_is_swept_on_the_device(libraries, tmp_path):
+    (ceilings,) = json_from_fake_gpu(libraries, tmp_path, "roofline")["ceilings"]
+    assert ceilings["kind"] == "measured"
+    assert [*ceilings["gflop_per_s"], *ceilings["gb_per_s"]] == [
+        "fp32",
+        "fp64",
+        "fp16",
+        "tensor",
+        "l1",
+        "l2",
+        "dram",
+    ]
+
+
+def test_instruction_energy_is_measured_on_the_device(libraries, tmp_path):
+    rows = json_from_fake_gpu(libraries, tmp_path, "energy", "--microbenchmarks", "--only", "popc")[
+        "instructions"
+    ]
+    assert [(row["kind"], row["optimisation"]) for row in rows] == [("measured", "O3"), ("measured", "O0")]
+    assert all("synchronised_pj" in row and "model_pj" not in row for row in rows)
