@@ -32,8 +32,9 @@ from cyclestack.measure.suite.ceilings import compile_sweep, intensity_probe
 from cyclestack.models.energy import ENERGY_FOLDER, load_energy_model, write_energy_model
 from cyclestack.models.loading import load_gpu
 from cyclestack.sim.census import take_census
-from cyclestack.traces.counts import COUNT_NAMES
+from cyclestack.traces.counts import COUNT_NAMES, count_launch
 
+MOST_COUNTED_STEPS = 100_000_000
 CHAINS = (0, 24, 48, 72, 96, 144, 240, 384)
 # The boards of the sweeps, as presets with their published SM counts and memory.
 BOARDS = {
@@ -114,16 +115,25 @@ def branches(measured: Path) -> None:
             table := measured_map(replace(measurement, samples=sample_table())).branches.query("visits > 0")
         )
         if (real := table["divergences"].sum()) and (folder / "launch.toml").exists():
-            trace = next(open_workload(folder).traces())
-            per_block = take_census(trace, 1.0).per_block[:, COUNT_NAMES.index("divergent_branches")]
-            ours = per_block.sum() * trace.shape.blocks
-            print(f"{case.case} ({case.launch}): {real:,} measured, {ours / real - 1:+.2%}", flush=True)
+            errors = count_errors(folder, real)
+            print(f"{case.case} ({case.launch}): {real:,} measured, {errors}", flush=True)
     every = pd.concat(tables)
     diverged = every["divergences"] > 0
     print(f"{len(tables)} profiles, {len(every)} branches ran, {diverged.sum()} diverged")
     print(
         f"proved uniform: {every['uniform'].sum()}, of which diverged: {(every['uniform'] & diverged).sum()}"
     )
+
+
+def count_errors(folder: Path, measured: int) -> str:
+    """As `run` samples the blocks; and if that misses, over all of them as with --full, where affordable."""
+    trace = next(open_workload(folder).traces())
+    census, blocks = take_census(trace, 1.0), trace.shape.blocks
+    error = census.per_block[:, COUNT_NAMES.index("divergent_branches")].sum() * blocks / measured - 1
+    if abs(error) <= 0.01 or census.steps_per_block * blocks > MOST_COUNTED_STEPS:
+        return f"sampled {error:+.2%}"
+    whole = count_launch(trace, np.arange(blocks))["divergent_branches"].sum()
+    return f"sampled {error:+.2%}, in full {whole / measured - 1:+.2%}"
 
 
 def bitonic(_: Path) -> None:

@@ -4,7 +4,7 @@ It needs only counts per instruction and cycle stacks, so a simulation and a mea
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -60,7 +60,14 @@ class DivergenceMap:
 def simulated_map(kernel: KernelProfile) -> DivergenceMap:
     table = kernel.instructions
     code = [parse_instruction(text, pc) for text, pc in zip(table["text"], table["pc"].tolist(), strict=True)]
-    return _map(kernel.name, "simulated", kernel.cycles, code, table, kernel.stacks)
+    found = _map(kernel.name, "simulated", kernel.cycles, code, table, kernel.stacks)
+    if kernel.coverage.counted_blocks == kernel.shape.blocks:
+        return found
+    sampled = (
+        f"counts are extrapolated from {kernel.coverage.counted_blocks:,} of {kernel.shape.blocks:,} blocks, "
+        "and can miss a branch that diverges only at the edge of the grid; --full counts all"
+    )
+    return replace(found, notes=(*found.notes, sampled))
 
 
 def measured_map(measurement: Measurement) -> DivergenceMap:

@@ -54,7 +54,7 @@ def command(
             "--whole-gpu, --only and --device: belong to --microbenchmarks; add it, or drop them"
         )
     if input is not None and is_smi_log(Path(input)):
-        input, log = None, Path(input)
+        log, input = Path(input), None
     if input is None and model is not None:
         raise InputError("--model: prices a kernel; give one as INPUT, or drop it")
     overrides = options.parse_settings(settings)
