@@ -65,8 +65,8 @@ def step_scheduler(machine: Record, sm: Record, pool: Array, scheduler: Record, 
                     if priority > best:
                         chosen, best = slot, priority
                 else:
-                    busy = reason in (MATH_PIPE_THROTTLE, DISPATCH_STALL)
-                    warp.signature |= PIPE_BUSY if busy else QUEUE_FULL
+                    if reason != DISPATCH_STALL:
+                        warp.signature |= PIPE_BUSY if reason == MATH_PIPE_THROTTLE else QUEUE_FULL
                     sm.wake[slot] = until
                     scheduler.has_throttled |= until == NEVER
         if sm.wake[slot] > now:

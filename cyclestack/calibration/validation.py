@@ -19,7 +19,6 @@ _cases: Sequence[Case] = ()  # which forked workers inherit
 @dataclass(frozen=True)
 class Fit:
     values: Values  # of the fields that some case responds to
-    fold_values: Sequence[Values]  # each fitted without one fold
     folds: Mapping[str, int]  # of each group
     # A row per case and error: case, family, error, fold, start, fitted, left_out. All are fractions.
     errors: pd.DataFrame
@@ -39,11 +38,11 @@ def fit_and_validate(
         problem = Problem(cases, starts, run)
         values = problem.fit(everything, STEPS)
         fitted = problem.outcomes(values, everything)
-        fold_values, left_out = [], {}
+        left_out: dict[int, Outcome] = {}
         for fold in sorted(set(folds.values())):
             held = [index for index in everything if folds.get(groups[index] or "") == fold]
-            fold_values.append(problem.fit([index for index in everything if index not in held], STEPS))
-            left_out |= dict(zip(held, problem.outcomes(fold_values[-1], held), strict=True))
+            without = problem.fit([index for index in everything if index not in held], STEPS)
+            left_out |= dict(zip(held, problem.outcomes(without, held), strict=True))
     rows = [
         {
             "case": case.name,
@@ -62,7 +61,7 @@ def fit_and_validate(
         family: {key: fields[key] for key in fields if key in constrained}
         for family, fields in values.items()
     }
-    return Fit(kept, fold_values, folds, pd.DataFrame(rows).astype({"left_out": float}))
+    return Fit(kept, folds, pd.DataFrame(rows).astype({"left_out": float}))
 
 
 def _assign_folds(groups: Sequence[str]) -> dict[str, int]:
