@@ -32,5 +32,7 @@ def is_profile(path: Path) -> bool:
 
 def is_smi_log(path: Path) -> bool:
     """Whether it starts with a header of `nvidia-smi --query-gpu`, with or without a column of power."""
-    fields = (b"timestamp", b"power.draw", b"utilization.gpu", b"temperature.gpu")
-    return path.suffix in (".csv", ".log", ".txt") and any(field in _head(path) for field in fields)
+    cells = [cell.strip() for cell in _head(path).lower().partition(b"\n")[0].split(b",")]
+    is_header = any(cell.startswith((b"time", b"power", b"utilization", b"temperature")) for cell in cells)
+    is_ncu = cells[0].strip(b'"') in (b"id", b"kernel name")
+    return path.suffix in (".csv", ".log", ".txt") and is_header and not is_ncu

@@ -10,7 +10,14 @@ from cyclestack.analysis.roofline import Ceilings, ceilings_of_sweep
 from cyclestack.isa.compiler import compile_cuda
 from cyclestack.isa.toolkit import scratch_folder
 from cyclestack.measure.suite.benches import Bench
-from cyclestack.measure.suite.benchmarks import KIB, MIB, Benchmark, cache_bandwidth, dram_bandwidth, pipe_throughput
+from cyclestack.measure.suite.benchmarks import (
+    KIB,
+    MIB,
+    Benchmark,
+    cache_bandwidth,
+    dram_bandwidth,
+    pipe_throughput,
+)
 from cyclestack.models.gpu import Gpu
 
 _SOURCE = Path(__file__).with_name("roofline.cu")

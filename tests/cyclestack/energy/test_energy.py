@@ -133,3 +133,8 @@ def test_one_thread_pays_for_the_whole_board():
     assert set(pd.concat([one, whole])["kind"]) == {"simulated"}
     assert one["model_pj"]["O0"] > one["model_pj"]["O3"] > 100 * whole["model_pj"]["O3"] > 0
     assert one["synchronised_pj"]["O3"] == pytest.approx(one["model_pj"]["O3"], rel=0.05)
+
+
+def test_a_log_with_a_home_made_header_is_recognised(tmp_path):
+    log = written(tmp_path / "log.csv", "Time,Power Used (W)\n10:00:00,100\n10:00:02,100\n")
+    assert json_of("energy", log)["logs"][0]["joules"] == 200
