@@ -9,7 +9,7 @@ import typer
 
 import cyclestack
 from cyclestack.cli import options
-from cyclestack.cli.output import print_json, print_rows, print_view, progress_bar
+from cyclestack.cli.output import print_json, print_rows, print_view, progress_bar, save_page
 from cyclestack.report.counter_studies import DESIGN_FIGURES, spelt
 
 
@@ -56,8 +56,7 @@ def command(
             full=full,
             progress=progress,
         )
-    if html:
-        cyclestack.report(table).save(html)
+    save_page(table, html)
     rows = table.to_dict("records")
     if as_json:
         print_json({"format": 1, "results": rows})

@@ -7,7 +7,7 @@ import typer
 
 import cyclestack
 from cyclestack.cli import options
-from cyclestack.cli.output import print_json, print_view
+from cyclestack.cli.output import print_json, print_view, save_page
 from cyclestack.report.differences import difference_document, difference_view
 
 
@@ -24,8 +24,7 @@ def command(
     """Show what changed between two results, by kernel, stack component and instruction."""
     options.check_writable(html, before, after)
     difference = cyclestack.diff(before, after)
-    if html:
-        cyclestack.report(difference).save(html)
+    save_page(difference, html)
     if as_json:
         print_json(difference_document(difference))
     else:

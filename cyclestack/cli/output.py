@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cyclestack.errors import CyclestackWarning
@@ -49,6 +50,14 @@ def print_rows(rows: Sequence[Mapping[str, object]]) -> None:
     for row in rows:
         table.add_row(*("" if cell is None else str(cell) for cell in row.values()))
     print_view(table)
+
+
+def save_page(result: Any, path: Path | None) -> None:
+    """Write the report that `--html` asks for. Without the option, its code is not even loaded."""
+    if path:
+        from cyclestack.api.report import report
+
+        report(result).save(path)
 
 
 def _console(*, stderr: bool) -> "Console":

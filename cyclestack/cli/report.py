@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-import cyclestack
+from cyclestack.api.report import report
 from cyclestack.cli import options
 from cyclestack.cli.output import print_json, print_view
 
@@ -28,7 +28,7 @@ def command(
     """Write a result as one HTML file that needs no network."""
     output = output or (result / "report.html" if result.is_dir() else result.with_suffix(".html"))
     options.check_writable(output, result, *(measurements or ()))
-    page = cyclestack.report(result, measurements or (), launches=launches)
+    page = report(result, measurements or (), launches=launches)
     page.save(output)
     if as_json:
         print_json({"format": 1, "file": output, "title": page.title})

@@ -7,7 +7,7 @@ import typer
 
 import cyclestack
 from cyclestack.cli import options
-from cyclestack.cli.output import print_json, print_view, progress_bar
+from cyclestack.cli.output import print_json, print_view, progress_bar, save_page
 from cyclestack.cli.show import print_profile
 from cyclestack.report.findings import explanation_document, findings_view
 
@@ -67,8 +67,7 @@ def command(
     profile = result.profile if explain else result
     if output is not None:
         cyclestack.save(profile, output)
-    if html:
-        cyclestack.report(result).save(html)
+    save_page(result, html)
     if explain and as_json:
         print_json(explanation_document(result))
     else:

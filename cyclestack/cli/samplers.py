@@ -7,7 +7,7 @@ import typer
 
 import cyclestack
 from cyclestack.cli import options
-from cyclestack.cli.output import print_json, print_rows, print_view, progress_bar
+from cyclestack.cli.output import print_json, print_rows, print_view, progress_bar, save_page
 from cyclestack.report.counter_studies import SAMPLER_FIGURES, SAMPLER_NOTE
 
 
@@ -53,8 +53,7 @@ def command(
             full=full,
             progress=progress,
         )
-    if html:
-        cyclestack.report(table).save(html)
+    save_page(table, html)
     if as_json:
         print_json({"format": 1, "results": table.to_dict("records")})
         return

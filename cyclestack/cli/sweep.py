@@ -10,7 +10,7 @@ import typer
 
 import cyclestack
 from cyclestack.cli import options
-from cyclestack.cli.output import print_json, print_view, progress_bar, tell
+from cyclestack.cli.output import print_json, print_view, progress_bar, save_page, tell
 from cyclestack.report.sweeps import sweep_document, sweep_view
 
 ALL_FAILED_STATUS = 1
@@ -40,8 +40,7 @@ def command(
     with progress_bar() as bar:
         progress = bar if sys.stderr.isatty() else _logged_progress()
         sweep = cyclestack.sweep(study, output, jobs=jobs, scheduler=scheduler, progress=progress)
-    if html:
-        cyclestack.report(sweep).save(html)
+    save_page(sweep, html)
     if as_json:
         print_json(sweep_document(sweep))
     else:

@@ -41,7 +41,7 @@ def _blocks(launch: KernelComparison, origin: Origin) -> Iterator[Block]:
     if not launch.stacks.empty:
         for side, badge in zip(_SIDES, ("measured", origin), strict=True):
             whole = {str(name): n for name, n in launch.stacks.groupby("component")[side].sum().items()}
-            yield Stack(whole, 1.0, "Busy cycles by cause", badge, wide=False)  # type: ignore[arg-type]
+            yield Stack(whole, 1.0, "Busy cycles by cause", badge, wide=False)
         yield _stacks(launch.stacks, origin)
     if not launch.reasons.empty:
         yield _reasons(launch.reasons, origin)
