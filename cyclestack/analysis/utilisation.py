@@ -1,34 +1,39 @@
-"""How near each of the GPU's throughput limits a launch came."""
+"""How near each of the GPU's throughput limits a launch came: the roofline's roofs, and each pipe."""
 
-from cyclestack.analysis.roofline import nominal_ceilings
+from cyclestack.analysis.roofline import nominal_ceilings, roof_shares, simulated_point
 from cyclestack.models.gpu import Gpu
 from cyclestack.sim.profile import KernelProfile
-from cyclestack.traces.coalescing import SECTOR_BYTES
 from cyclestack.traces.trace import WARP_LANES
+
+_ROOFS = {
+    "issue": "instruction issue",
+    "dram": "DRAM bandwidth",
+    "l2": "L2 bandwidth",
+    "l1": "L1 and shared-memory bandwidth",
+    "tensor": "tensor cores",
+}
 
 
 def utilisation(launch: KernelProfile, gpu: Gpu) -> dict[str, float]:
     """Give the share of its peak that each unit in use reached over the launch, the busiest first."""
-    counts = launch.events.groupby("event")["count"].sum()
+    roofs = roof_shares(simulated_point(launch, gpu), nominal_ceilings(gpu))
+    shares = {unit: roofs.get(name, 0.0) for name, unit in _ROOFS.items()} | _pipe_shares(launch, gpu)
+    return {unit: share for unit, share in sorted(shares.items(), key=lambda each: -each[1]) if share}
 
-    def total(*events: str) -> float:
-        return float(sum(counts.get(event, 0) for event in events))
 
-    pipes, lanes_per_sm = gpu.pipes, WARP_LANES / gpu.sm_count
-    gb_per_s, ghz = nominal_ceilings(gpu).gb_per_s, gpu.clock_mhz / 1000
-    dram_bytes = SECTOR_BYTES * total("dram.reads", "dram.writes")
-    l2_bytes = SECTOR_BYTES * total("l2.read_hits", "l2.read_misses", "l2.writes")
-    busy_cycles = {
-        "instruction issue": launch.warp_instructions / gpu.sm_count / gpu.sm.schedulers,
-        "DRAM bandwidth": dram_bytes / gb_per_s["dram"] * ghz,
-        "L2 bandwidth": l2_bytes / gb_per_s["l2"] * ghz,
-        "shared-memory bandwidth": total("shared.wavefronts") * gpu.lsu.wavefront_cycles / gpu.sm_count,
-        "load/store issue": total("issue.lsu") * gpu.lsu.interval_cycles / gpu.sm_count,
-        "FMA pipe": total("issue.fma", "issue.fma_heavy") * lanes_per_sm / pipes.fma_lanes,
-        "ALU pipe": total("issue.alu") * lanes_per_sm / pipes.alu_lanes,
-        "FP16 pipe": total("issue.fp16") * lanes_per_sm / pipes.fp16_lanes,
-        "FP64 pipe": total("issue.fp64") * lanes_per_sm / pipes.fp64_lanes,
-        "special-function pipe": total("issue.xu") * lanes_per_sm / pipes.xu_lanes,
+def _pipe_shares(launch: KernelProfile, gpu: Gpu) -> dict[str, float]:
+    """Unlike FLOPs, these count integer work, and a warp's idle lanes."""
+    counts, pipes = launch.events.groupby("event")["count"].sum(), gpu.pipes
+    # Each unit's events, and the lanes that it takes in a cycle.
+    units = {
+        "load/store issue": (["issue.lsu"], WARP_LANES / gpu.lsu.interval_cycles),
+        "the FMA pipe": (["issue.fma", "issue.fma_heavy"], pipes.fma_lanes),
+        "the ALU pipe": (["issue.alu"], pipes.alu_lanes),
+        "the FP16 pipe": (["issue.fp16"], pipes.fp16_lanes),
+        "the FP64 pipe": (["issue.fp64"], pipes.fp64_lanes),
+        "the special-function pipe": (["issue.xu"], pipes.xu_lanes),
     }
-    ranked = sorted(busy_cycles.items(), key=lambda each: -each[1])
-    return {unit: cycles / max(launch.cycles, 1) for unit, cycles in ranked if cycles}
+    return {
+        unit: float(counts.reindex(events).sum()) * WARP_LANES / lanes / gpu.sm_count / launch.cycles
+        for unit, (events, lanes) in units.items()
+    }

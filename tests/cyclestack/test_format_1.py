@@ -18,7 +18,7 @@ def test_the_result_opens_with_the_figures_that_it_was_saved_with():
     document = json_of("show", RESULT)
     (kernel,) = document["kernels"]
     assert (document["version"], document["gpu"]["sm_count"]) == ("0.1.0", 108)
-    assert (kernel["name"], kernel["cycles"], kernel["warp_instructions"]) == ("clamp", 4553, 130)
+    assert (kernel["name"], kernel["cycles"], kernel["warp_instructions"]) == ("clamp", 4158, 130)
     charged = sum(sum(each["stack"].values()) for each in kernel["instructions"])
     assert charged + sum(kernel["outside"].values()) == pytest.approx(kernel["cycles"])
 

@@ -65,7 +65,7 @@ def bound(kernel: KernelProfile, gpu: Gpu, used: Mapping[str, float]) -> str:
     limit = "a busy pipe or queue" if cause is BUSY else f"waiting ({cause.name})"
     return (
         f"Bound by {limit}, which takes {causes[cause] / kernel.cycles:.0%} of the cycles. "
-        f"No unit is near its peak: the busiest, {unit}, is at {share:.0%}."
+        f"Nearest its peak is {unit}, at {share:.0%}."
     )
 
 
@@ -85,9 +85,11 @@ def _work_tiles(kernel: KernelProfile, gpu: Gpu, used: Mapping[str, float], orig
     peak = gpu.dram.peak_bytes_per_ns
     warps = kernel.warp_states["warp_cycles"].sum() / gpu.sm_count / max(kernel.cycles, 1)
     issue = f"{100 * used.get('instruction issue', 0.0):.1f}"
+    traffic = Tile("DRAM", figure(dram * peak), "GB/s", origin, f"{dram:.0%} of {peak:,.0f} GB/s")
+    counted = {"dram__bytes_read.sum", "dram__bytes_write.sum"} <= kernel.metrics.keys()
     return [
         Tile("Issue rate", issue, "% of peak", origin, f"{kernel.warp_instructions:,} warp instructions"),
-        Tile("DRAM", figure(dram * peak), "GB/s", origin, f"{dram:.0%} of {peak:,.0f} GB/s"),
+        traffic if counted else Tile("DRAM", "?", detail="the counter design did not count it"),
         Tile("Occupancy", figure(warps), "warps per SM", origin, f"of {gpu.sm.max_warps}, over all cycles"),
     ]
 

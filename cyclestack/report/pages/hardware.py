@@ -47,7 +47,10 @@ def timeline_section(kernel: KernelProfile, gpu: Gpu) -> Section | None:
 
 
 def counters_section(kernel: KernelProfile, gpu: Gpu, origin: Origin) -> Section:
-    units = [{"unit": unit, "used": Meter(n, f"{n:.1%}")} for unit, n in utilisation(kernel, gpu).items()]
+    units = [
+        {"unit": unit.removeprefix("the "), "used": Meter(n, f"{n:.1%}")}
+        for unit, n in utilisation(kernel, gpu).items()
+    ]
     metrics = [
         {"name": Code(name), "value": n, "unit": metric_unit(name)} for name, n in kernel.metrics.items()
     ]

@@ -32,7 +32,7 @@ def roofline_page(panels: Sequence[Panel]) -> Page:
 
 def _chart(panel: Panel) -> Chart:
     roofs = [charts.series(roof.label, roof.x, roof.y, roof.colour) for roof in panel.roofs]
-    xs = [x for roof in panel.roofs for x in roof.x]
+    xs = [x for roof in panel.roofs for x in roof.x if x]
     ys = [*(roof.y[1] for roof in panel.roofs), *(mark.y for mark in panel.marks if mark.y)]
     x_axis = charts.axis(panel.x_title, log=True, range=[log10(min(xs)), log10(max(xs))])
     y_range = [log10(min(ys) / _ROOM_BELOW), log10(max(ys) * _ROOM_ABOVE)]

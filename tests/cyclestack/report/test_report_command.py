@@ -52,8 +52,8 @@ def test_only_the_costliest_launches_are_detailed():
 
 def test_the_bound_is_a_unit_near_its_peak_or_else_the_empty_gpu():
     kernel, gpu = made_kernel(), made_profile().gpu
-    sectors = 0.72 * gpu.dram.peak_bytes_per_ns * 1000 / gpu.clock_mhz * kernel.cycles / 32
-    streaming = replace(kernel, events=pd.DataFrame({"pc": [16], "event": "dram.reads", "count": sectors}))
+    moved = 0.72 * gpu.dram.peak_bytes_per_ns * 1000 / gpu.clock_mhz * kernel.cycles
+    streaming = replace(kernel, metrics={"dram__bytes_read.sum": moved, "dram__bytes_write.sum": 0})
     assert bound(streaming, gpu, utilisation(streaming, gpu)).startswith("Bound by DRAM bandwidth, at 90% of")
     brief = replace(kernel, cycles=8000, outside={"launch": 7200.0})
     assert "empty SMs, which take 90%" in bound(brief, gpu, utilisation(brief, gpu))
