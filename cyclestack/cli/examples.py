@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-import cyclestack
+from cyclestack.api.examples import examples
 from cyclestack.cli import options
 from cyclestack.cli.output import print_json, print_rows
 from cyclestack.report.costs import records
@@ -16,7 +16,7 @@ def command(
     as_json: options.AsJson = False,
 ) -> None:
     """List the bundled kernels, or copy them and their launch files to a folder."""
-    rows = records(cyclestack.examples(folder))
+    rows = records(examples(folder))
     if as_json:
         print_json({"format": 1, "examples": rows})
     else:

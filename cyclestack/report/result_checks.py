@@ -12,6 +12,7 @@ from cyclestack.sim.timeline import RATES
 from cyclestack.traces.counts import COUNT_NAMES
 
 _LARGEST = 2**62
+_ROUNDING = 1e-3
 _HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")  # JSON can spell one, but UTF-8 cannot
 
 
@@ -59,9 +60,11 @@ def check_launch(launch: KernelProfile) -> None:
     figures = [*launch.outside.values(), *launch.metrics.values()]
     energies = [launch.metrics.get(name) for name in ("energy.joules", "energy.mean_watts")]
     texts = [launch.name, launch.energy_model, *launch.notes, *launch.outside, *launch.metrics]
+    charged_cycles = float(launch.stacks["cycles"].to_numpy(float).sum()) + sum(launch.outside.values())
     rules = {
         "a name or a note that is not Unicode": not _HALF_CHARACTER.search("".join(texts)),
         "no cycles": 0 < launch.cycles < _LARGEST,
+        "stacks that exceed its cycles": charged_cycles / (1 + _ROUNDING) <= launch.cycles,
         "no instruction that ran": launch.warp_instructions > 0 and len(launch.stacks) > 0,
         "instructions out of order": pcs.is_monotonic_increasing and pcs.is_unique,
         "a row for an instruction that it lacks": all(

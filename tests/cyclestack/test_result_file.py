@@ -51,6 +51,11 @@ def test_a_table_without_a_needed_column_is_refused(result):
     assert "stacks.parquet is damaged (no column cycles)" in refusal_of("show", result)
 
 
+def test_stacks_far_longer_than_the_launch_are_refused(result):
+    edit_table(result, "launch-1/stacks.parquet", lambda table: table.assign(cycles=2**61))
+    assert "stacks that exceed its cycles" in refusal_of("show", result)
+
+
 def test_other_files_are_refused(tmp_path):
     (tmp_path / "notes.txt").write_text("hello")
     assert "not a cyclestack result" in refusal_of("show", tmp_path / "notes.txt")
