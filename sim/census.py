@@ -40,21 +40,33 @@ def as_table(counts: Array) -> Array:
 
 
 def take_census(trace: Trace, enough_steps: float) -> Census:
-    """Double the sample until the counts settle, or until the whole launch proves under `enough_steps`."""
-    total_blocks = trace.shape.blocks
-    sums = as_table(count_launch(trace, scattered(total_blocks, 0, 1)))
-    counted = 1
-    while counted < total_blocks and 2 * (steps := sums[:, 0].sum()) <= _MOST_STEPS:
-        wanted = min(2 * counted if steps > _STEPS_IF_SETTLED / 16 else 8 * counted, total_blocks)
-        more = as_table(count_launch(trace, scattered(total_blocks, counted, wanted)))
-        change = np.abs((sums + more) / wanted - sums / counted).sum(axis=0)
-        sums, counted = sums + more, wanted
-        settled = (change <= _SETTLED_CHANGE * sums.sum(axis=0) / counted).all()
-        steps = sums[:, 0].sum()
-        small = steps / counted * total_blocks < enough_steps
-        if (settled and steps >= _STEPS_IF_SETTLED) or (counted >= _ENOUGH_BLOCKS and (settled or small)):
+    """Grow the sample until the counts settle, or until the whole launch proves under `enough_steps`."""
+    others = trace.shape.blocks - 1  # than the last
+    sums = _count(trace, scattered(max(others, 1), 0, 1))
+    if not others or 2 * sums[:, 0].sum() > _MOST_STEPS:
+        return Census(1, sums.astype(float))
+    # The last block lies on every far edge of the grid. If it differs, others will, however few show it yet.
+    last = _count(trace, np.array([others]))
+    even, counted = _agree(sums, last), 1
+    while counted < others and 2 * (steps := sums[:, 0].sum()) <= _MOST_STEPS:
+        wanted = min(2 * counted if steps > _STEPS_IF_SETTLED / 16 else 8 * counted, others)
+        before, sums = sums / counted, sums + _count(trace, scattered(others, counted, wanted))
+        counted, steps = wanted, sums[:, 0].sum()
+        settled = _agree(before, sums / counted)
+        small = steps / counted * others < enough_steps
+        if (settled and even and steps >= _STEPS_IF_SETTLED) or (
+            counted >= _ENOUGH_BLOCKS and (settled or small)
+        ):
             break
-    return Census(counted, sums / counted)
+    return Census(counted + 1, (sums / counted * others + last) / trace.shape.blocks)
+
+
+def _count(trace: Trace, blocks: Array) -> Array:
+    return as_table(count_launch(trace, blocks))
+
+
+def _agree(first: Array, second: Array) -> bool:
+    return bool((np.abs(first - second).sum(axis=0) <= _SETTLED_CHANGE * second.sum(axis=0)).all())
 
 
 def scattered(total: int, start: int, stop: int) -> Array:

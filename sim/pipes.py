@@ -1,11 +1,9 @@
 """What an instruction takes of its pipe and of the register banks."""
 
-import re
 from dataclasses import dataclass
 from math import ceil
 
-import numpy as np
-
+from cyclestack.isa.arithmetic import matrix_macs
 from cyclestack.isa.opcode_classes import Latency, OpcodeClass, Pipe, Role
 from cyclestack.isa.operands import ZERO_REGISTER, Register, RegisterFile
 from cyclestack.isa.program import Instruction
@@ -17,8 +15,7 @@ _NARROWEST_PRIVATE_FP64_LANES = 16
 _ADU_QUEUE_ENTRIES = 8
 _FP64_QUEUE_ENTRIES = 3
 _WARPGROUP_QUEUE_ENTRIES = 4
-_MMA_SHAPE = re.compile(r"(16|8)(8)(\d+)|(\d+)x(\d+)x(\d+)")
-_WARPS_PER_WARPGROUP = 4
+_MACS_OF_UNKNOWN_SHAPE = 1024
 
 
 @dataclass(frozen=True)
@@ -72,21 +69,18 @@ def unit_of(instruction: Instruction, opcode: OpcodeClass, gpu: Gpu) -> Unit:
     if pipe is Pipe.TENSOR:
         queued = _WARPGROUP_QUEUE_ENTRIES if opcode.role is Role.WARPGROUP_MMA else 0
         throttle = causes.MIO_THROTTLE if queued else causes.MATH_PIPE_THROTTLE
-        return Unit(pipe, _tensor_cycles(instruction, opcode, gpu), queue_entries=queued, throttle=throttle)
+        return Unit(pipe, _tensor_cycles(instruction, gpu), queue_entries=queued, throttle=throttle)
     if pipe in (Pipe.ADU, Pipe.LSU):
         return Unit(Pipe.ADU, 2, Pipe.NONE, _ADU_QUEUE_ENTRIES, True, causes.MIO_THROTTLE)
     return Unit(pipe, 2) if pipe is Pipe.UNIFORM else Unit()
 
 
-def _tensor_cycles(instruction: Instruction, opcode: OpcodeClass, gpu: Gpu) -> int:
+def _tensor_cycles(instruction: Instruction, gpu: Gpu) -> int:
     modifiers = instruction.modifiers
-    shape = next(filter(None, map(_MMA_SHAPE.fullmatch, modifiers)), None)
-    macs = float(np.prod([int(side) for side in shape.groups() if side])) if shape else 1024.0
-    if opcode.role is Role.WARPGROUP_MMA:
-        macs /= _WARPS_PER_WARPGROUP
+    macs = matrix_macs(instruction) or _MACS_OF_UNKNOWN_SHAPE
     if instruction.opcode == "DMMA":
         return ceil(macs * gpu.sm.schedulers / (2 * gpu.pipes.fp64_lanes))
-    # In FP16 multiply-adds' worth of time. Volta's m8n8k4 takes four steps for four such products.
+    # In FP16 multiply-adds' worth of time.
     cost = {"I": 0.5, "Q": 0.5, "O": 0.25, "B": 1 / 16}.get(instruction.opcode[0], 1.0)
     if "TF32" in modifiers:
         cost *= 2

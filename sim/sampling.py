@@ -108,7 +108,7 @@ def _global_share(trace: Trace, census: Census) -> float:
 
 def _contention(sharers: Array, share: float) -> Array:
     """Of the blocks whose atomics meet on a line, only a share is timed, but at least one."""
-    return np.round(TICKS * sharers / np.maximum(sharers * share, 1))
+    return np.asarray(np.round(TICKS * sharers / np.maximum(sharers * share, 1)))
 
 
 def _choose_sms(busy_sms: int, total_blocks: int, count: int) -> Array:

@@ -58,7 +58,8 @@ class Reuse:
         later_waves = max(self.waves - 1, 0)
         new = first_wave[:, _COLD] + later_waves * (weight * in_step + (1 - weight) * drifted)
         touched = first_wave.sum(axis=1) + later_waves * later.sum(axis=1)
-        return np.round(TICKS * (1 - np.divide(new, touched, out=np.ones_like(new), where=touched > 0)))
+        own = np.divide(new, touched, out=np.ones_like(new), where=touched > 0)
+        return np.asarray(np.round(TICKS * (1 - own)))
 
     def sharers(self) -> Array:
         """For each instruction, how many blocks of a wave touch each of its sectors."""

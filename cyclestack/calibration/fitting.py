@@ -60,7 +60,7 @@ class Problem:
     def _origins(self) -> Array:
         """Logarithms of the starting values, as [family, parameter]. A zero starts at its lower bound."""
         starts = [list(starting_values(gpu).values()) for gpu in self.starts.values()]
-        return np.log(np.clip(starts, _LOWS, _HIGHS))
+        return np.asarray(np.log(np.clip(starts, _LOWS, _HIGHS)))
 
     @cached_property
     def _derivatives(self) -> list[Array]:
@@ -123,8 +123,7 @@ class Problem:
 
     def constrained(self) -> set[str]:
         """Name the fields that some case responds to."""
-        responds = np.vstack(self._derivatives).any(axis=0)
-        return {parameter.key for parameter, does in zip(PARAMETERS, responds, strict=True) if does}
+        return {PARAMETERS[column].key for column in np.nonzero(np.vstack(self._derivatives))[1]}
 
 
 _LOWS = np.array([parameter.low for parameter in PARAMETERS])

@@ -152,8 +152,8 @@ def _cycles_per_unit(short: Benchmark, long: Benchmark, gpu: Gpu) -> float:
 
 
 def _latency(board: Board, working_set_bytes: int, l2_bytes: int, gpu: Gpu) -> float:
-    lengths = (pointer_chase(working_set_bytes, loads) for loads in (128, 640))
-    return _cycles_per_unit(*lengths, board.describe(gpu, l2_bytes).override({"sm_count": 1}))
+    short, long = (pointer_chase(working_set_bytes, loads) for loads in (128, 640))
+    return _cycles_per_unit(short, long, board.describe(gpu, l2_bytes).override({"sm_count": 1}))
 
 
 def _cache_rate(board: Board, level: str, gpu: Gpu) -> float:
