@@ -1,7 +1,8 @@
 """Whole-launch instruction counts, from a sample of blocks run to their end."""
 
 from dataclasses import dataclass
-from math import gcd
+from itertools import product
+from math import ceil, gcd, prod
 
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
@@ -11,7 +12,7 @@ from cyclestack.traces.jit import Array
 from cyclestack.traces.trace import Trace
 
 _GOLDEN_SECTION = 0.6180339887498949
-_ENOUGH_BLOCKS = 256  # to meet the edges of a grid
+_ENOUGH_BLOCKS = 256
 _STEPS_IF_SETTLED = 1_000_000
 _MOST_STEPS = 16_000_000
 _SETTLED_CHANGE = 0.002
@@ -39,26 +40,68 @@ def as_table(counts: Array) -> Array:
     return np.asarray(structured_to_unstructured(counts))
 
 
+@dataclass
+class _Region:
+    """A box of the grid, and the counts of those of its blocks that have run."""
+
+    axes: tuple[range, ...]
+    sums: Array | int = 0
+    counted: int = 0
+
+    @property
+    def blocks(self) -> int:
+        return prod(map(len, self.axes))
+
+    def count_up_to(self, trace: Trace, wanted: int) -> None:
+        if (wanted := min(wanted, self.blocks)) > self.counted:
+            offsets = scattered(self.blocks, self.counted, wanted)
+            inside = np.unravel_index(offsets, [len(axis) for axis in self.axes], order="F")
+            places = [place + axis.start for place, axis in zip(inside, self.axes, strict=True)]
+            self.sums = self.sums + _count(trace, np.ravel_multi_index(places, trace.shape.grid, order="F"))
+            self.counted = wanted
+
+
 def take_census(trace: Trace, enough_steps: float) -> Census:
     """Grow the sample until the counts settle, or until the whole launch proves under `enough_steps`."""
-    others = trace.shape.blocks - 1  # than the last
-    sums = _count(trace, scattered(max(others, 1), 0, 1))
-    if not others or 2 * sums[:, 0].sum() > _MOST_STEPS:
-        return Census(1, sums.astype(float))
-    # The last block lies on every far edge of the grid. If it differs, others will, however few show it yet.
-    last = _count(trace, np.array([others]))
-    even, counted = _agree(sums, last), 1
-    while counted < others and 2 * (steps := sums[:, 0].sum()) <= _MOST_STEPS:
-        wanted = min(2 * counted if steps > _STEPS_IF_SETTLED / 16 else 8 * counted, others)
-        before, sums = sums / counted, sums + _count(trace, scattered(others, counted, wanted))
-        counted, steps = wanted, sums[:, 0].sum()
-        settled = _agree(before, sums / counted)
-        small = steps / counted * others < enough_steps
-        if (settled and even and steps >= _STEPS_IF_SETTLED) or (
-            counted >= _ENOUGH_BLOCKS and (settled or small)
-        ):
+    regions, total_blocks = _regions(trace), trace.shape.blocks
+    census, wanted = _census_of(regions, total_blocks), 1
+    while (
+        census.blocks < total_blocks and 2 * (steps := census.blocks * census.steps_per_block) <= _MOST_STEPS
+    ):
+        wanted = max(wanted, census.blocks) * (2 if steps > _STEPS_IF_SETTLED / 16 else 8)
+        for region in regions:
+            region.count_up_to(trace, ceil(wanted * region.blocks / total_blocks))
+        before, census = census, _census_of(regions, total_blocks)
+        ample = census.blocks >= _ENOUGH_BLOCKS
+        settled = _agree(before.per_block, census.per_block)
+        if settled and (ample or census.blocks * census.steps_per_block >= _STEPS_IF_SETTLED):
             break
-    return Census(counted + 1, (sums / counted * others + last) / trace.shape.blocks)
+        if ample and census.steps_per_block * total_blocks < enough_steps:
+            break
+    return census
+
+
+def _regions(trace: Trace) -> list[_Region]:
+    """Give the whole grid or, if its corners differ from its inside, each corner, edge and face apart."""
+    whole = _Region(tuple(map(range, trace.shape.grid)))
+    whole.count_up_to(trace, 1)
+    parts = ([range(1), range(1, size - 1), range(max(size - 1, 1), size)] for size in trace.shape.grid)
+    regions = [_Region(axes) for axes in product(*parts) if all(axes)]
+    typical = np.asarray(whole.sums)
+    if not 1 < len(regions) <= _MOST_STEPS / max(typical[:, 0].sum(), 1):
+        return [whole]
+    for corner in (regions[0], regions[-1]):
+        corner.count_up_to(trace, 1)
+    if all(_agree(typical, np.asarray(corner.sums)) for corner in (regions[0], regions[-1])):
+        return [whole]
+    for region in regions:
+        region.count_up_to(trace, 1)
+    return regions
+
+
+def _census_of(regions: list[_Region], total_blocks: int) -> Census:
+    totals = sum(np.asarray(region.sums) * (region.blocks / region.counted) for region in regions)
+    return Census(sum(region.counted for region in regions), np.asarray(totals) / total_blocks)
 
 
 def _count(trace: Trace, blocks: Array) -> Array:

@@ -8,6 +8,7 @@ from emulated import compile_source
 from cyclestack.errors import KernelFaultError
 from cyclestack.measure.table_error import table_error, totals
 from cyclestack.models.loading import load_gpu
+from cyclestack.sim.census import take_census
 from cyclestack.sim.simulate import PlannedLaunch, simulate
 from cyclestack.traces.emulator import emulate
 from cyclestack.traces.launch import make_launch
@@ -95,3 +96,14 @@ def test_blocks_that_wait_for_each_other_need_a_full_run():
         simulate([trace], GPU)
     (profile,) = simulate([trace], GPU, full=True)
     assert profile.metrics["sm__warps_launched.sum"] == 16 * 4
+
+
+def test_the_census_weighs_the_edges_of_a_grid_exactly():
+    source = """extern "C" __global__ void border(float *x) {
+      if (blockIdx.x == 0 || blockIdx.y == gridDim.y - 1) x[threadIdx.x] = 1;
+    }"""
+    launch = make_launch({"grid": [700, 900], "block": 32, "args": [np.zeros(32, np.float32)]})
+    (trace,) = emulate(compile_source(source, 86), [launch])
+    census = take_census(trace, enough_steps=1)
+    assert census.blocks < 2000
+    assert census.global_sectors.sum() * 700 * 900 == pytest.approx(4 * (700 + 900 - 1))
