@@ -134,5 +134,6 @@ def test_ctrl_c_in_the_middle_of_a_write_leaves_the_old_file(folder):
             messages = child.communicate(timeout=300)[1]
         finally:
             child.kill()
-    assert child.returncode == 130 and "Traceback" not in messages, messages
+    # CPython may end by the signal itself although it was handled. A shell reports either as status 130.
+    assert child.returncode in (130, -signal.SIGINT) and "Traceback" not in messages, messages
     assert set(folder.iterdir()) == before and (folder / "out.trace").read_text() == "old"
