@@ -39,7 +39,7 @@ def _release(machine: Record, sm: Record, block_slot: int, barrier_id: int, now:
             block.waiting_warps -= 1
             released = now + machine.hardware.barrier_cycles
             resolve_scoreboard(
-                sm, warp, BARRIER_SCOREBOARD, released, warp.scoreboards[BARRIER_SCOREBOARD].blame
+                machine, sm, warp, BARRIER_SCOREBOARD, released, warp.scoreboards[BARRIER_SCOREBOARD].blame
             )
             if warp.hold_end == NEVER:
                 warp.hold_end = released

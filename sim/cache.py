@@ -8,7 +8,8 @@ from typing import get_args
 
 from cyclestack.models.gpu import Replacement
 from cyclestack.sim.records import NONE
-from cyclestack.traces.jit import Array, Record, compiled
+from cyclestack.traces.intrinsics import prefetch
+from cyclestack.traces.jit import Array, Record, compiled, inlined
 
 REPLACEMENTS = get_args(Replacement)
 _LRU = REPLACEMENTS.index("lru")
@@ -31,10 +32,35 @@ def spread(number: int, places: int) -> int:
     return (number + scramble(number // places)) % places
 
 
+@inlined
+def find_set(cache: Record, tags: Array, line: int) -> int:
+    """Give the line's set, and have the host fetch its tags, which are seldom in its own cache."""
+    number = spread(line, cache.sets)
+    expect_set(cache, tags, number)
+    return number
+
+
+@inlined
+def expect_set(cache: Record, tags: Array, number: int) -> None:
+    first = cache.first_way + number * cache.ways
+    prefetch(tags, first * tags.itemsize)
+    prefetch(tags, (first + cache.ways - 1) * tags.itemsize)
+
+
 @compiled
-def look_up(cache: Record, tags: Array, line: int) -> int:
-    """Give the way that holds `line`, or NONE."""
-    first = cache.looked_at = cache.first_way + spread(line, cache.sets) * cache.ways
+def expect_way(cache: Record, tags: Array, ways: Array, number: int, line: int) -> None:
+    """Have the host fetch the way that holds `line`, or else that of the next victim."""
+    first = cache.first_way + number * cache.ways
+    way = tags[first + cache.ways - 1]
+    for place in range(first, first + cache.ways):
+        way = tags[place] if tags[place] >> WAY_BITS == line + 1 else way
+    prefetch(ways, (first + (way & WAY_MASK)) * ways.itemsize)
+
+
+@compiled
+def look_up(cache: Record, tags: Array, number: int, line: int) -> int:
+    """Give the way of set `number` that holds `line`, or NONE."""
+    first = cache.first_way + number * cache.ways
     for place in range(first, first + cache.ways):
         tag = int(tags[place])
         if tag >> WAY_BITS == line + 1:
@@ -45,9 +71,9 @@ def look_up(cache: Record, tags: Array, line: int) -> int:
 
 
 @compiled
-def replace(cache: Record, tags: Array, line: int) -> tuple[int, int]:
-    """Make room for the line that `look_up` has just missed. Give its way and the line that was there."""
-    first = cache.looked_at
+def replace(cache: Record, tags: Array, number: int, line: int) -> tuple[int, int]:
+    """Make room for a line. Give its way and the line that was there."""
+    first = cache.first_way + number * cache.ways
     place = first + cache.ways - 1
     while place > first and not tags[place - 1]:
         place -= 1
@@ -73,10 +99,10 @@ def clear(way: Record) -> None:
 
 
 @compiled
-def find_or_install(cache: Record, tags: Array, ways: Array, line: int) -> int:
+def find_or_install(cache: Record, tags: Array, ways: Array, number: int, line: int) -> int:
     """For a cache with nothing to write back."""
-    way = look_up(cache, tags, line)
+    way = look_up(cache, tags, number, line)
     if way == NONE:
-        way, _ = replace(cache, tags, line)
+        way, _ = replace(cache, tags, number, line)
         clear(ways[way])
     return way

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cyclestack.sim.cache import WAY_BITS, WAY_MASK, find_or_install
+from cyclestack.sim.cache import WAY_BITS, WAY_MASK, find_or_install, spread
 from cyclestack.sim.machine import Machine
 from cyclestack.traces.jit import Array, entry_point
 
@@ -19,6 +19,7 @@ def carry_l2(earlier: Machine, later: Machine) -> None:
 @entry_point
 def _install(machines: Array, partition: int, ways: Array, lines: Array, states: Array) -> None:
     machine = machines[0]
+    cache = machine.memory.l2[partition]
     for i in range(len(lines)):
-        way = ways[find_or_install(machine.memory.l2[partition], machine.tags, ways, lines[i])]
+        way = ways[find_or_install(cache, machine.tags, ways, spread(lines[i], cache.sets), lines[i])]
         way.valid, way.dirty, way.written = states[i].valid, states[i].dirty, states[i].written

@@ -66,7 +66,9 @@ def decode(kernel: Kernel, gpu: Gpu) -> Array:
         fields = _describe(instruction, opcode, gpu)
         fields["bank_reads"] = bank_reads(instruction, opcode, cached)
         rows.append(tuple(fields[name] for name in STATIC.names or ()))
-    return np.array(rows, STATIC)
+    code = np.array(rows, STATIC)
+    code["gate"] = np.unique(code[["queue", "unit", "other_unit", "throttle"]], return_inverse=True)[1]
+    return code
 
 
 def _check_runs_on(gpu: Gpu, kernel: Kernel, instruction: Instruction, opcode: OpcodeClass) -> None:
@@ -93,12 +95,13 @@ def _describe(instruction: Instruction, opcode: OpcodeClass, gpu: Gpu) -> dict[s
         "scoreboard_reason": causes.LONG_SCOREBOARD
         if off_chip or action == COMMIT
         else causes.SHORT_SCOREBOARD,
+        "gate": 0,
         "unit": unit.slot,
         "other_unit": unit.other_slot,
         "unit_cycles": unit.cycles,
         "unit_slack": unit.cycles * unit.queue_entries * (gpu.sm.schedulers if unit.shared else 1),
         "unit_shared": unit.shared,
-        "throttle": unit.throttle,
+        "throttle": causes.LG_THROTTLE if action >= PASS and off_chip else unit.throttle,
         "latency": latency_cycles(opcode, unit, gpu),
         "dispatch_ticks": round(_dispatch_cycles(instruction, action, unit, gpu) * TICKS),
         "queue": NO_QUEUE if action < PASS else GLOBAL_QUEUE if off_chip else MIO_QUEUE,

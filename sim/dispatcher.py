@@ -46,5 +46,6 @@ def _place(machine: Record, sm: Record, earliest_cycle: int) -> None:
     arrival = sm.arrivals[sm.arrivals_tail % MAX_BLOCKS_PER_SM]
     sm.arrivals_tail += 1
     arrival.cycle = sm.launch_free_ticks // TICKS
+    sm.next_arrival = min(sm.next_arrival, arrival.cycle)
     arrival.stream = dispatcher.waiting[dispatcher.dispatched % MAX_WAITING_BLOCKS]
     dispatcher.dispatched += 1

@@ -30,9 +30,9 @@ from cyclestack.traces.coalescing import (
     WHOLE_SECTOR,
     WORD_BYTES,
     bank_wavefronts,
-    count_bits,
 )
 from cyclestack.traces.counts import count_step
+from cyclestack.traces.intrinsics import count_bits, lowest_bit
 from cyclestack.traces.jit import Array, Record, compiled, entry_point
 from cyclestack.traces.trace import ARRIVED, DIVERGED, WARP_LANES
 
@@ -139,8 +139,8 @@ def _pack_lines(footprint: Record, sectors: int) -> int:
 
 @compiled
 def _lowest_byte(line: Record) -> int:
-    sector = count_bits((line.sectors & -line.sectors) - 1)
-    return int(sector * SECTOR_BYTES + count_bits((line.written[sector] & -line.written[sector]) - 1))
+    sector = lowest_bit(line.sectors)
+    return int(sector * SECTOR_BYTES + lowest_bit(line.written[sector]))
 
 
 @compiled
@@ -169,3 +169,4 @@ def _put_step(feed: Record, pool: Array, stream: Record, rank: int, word: int, f
             line_word |= max(words - 1, 0) << SECTORS_PER_LINE + 3 * sector
         position = put_word(feed, pool, position, line_word)
     stream.warps[rank].tail = position
+    pool[position] = NONE

@@ -4,7 +4,7 @@ from cyclestack.isa.program import INSTRUCTION_BYTES
 from cyclestack.models.gpu import LINE_BYTES
 from cyclestack.sim.causes import CONST_MISS, ICACHE_MISS
 from cyclestack.sim.events import CONSTANT_MISSES, INSTRUCTION_MISSES
-from cyclestack.sim.ledger import emit
+from cyclestack.sim.ledger import emit_early
 from cyclestack.traces.jit import Record, compiled
 
 INSTRUCTIONS_PER_LINE = LINE_BYTES // INSTRUCTION_BYTES
@@ -25,7 +25,7 @@ def fetch_instruction(machine: Record, sm: Record, scheduler: Record, instructio
             behind = sm.fetched[line % hardware.fetch_lines]
             if behind.tag != line + 1:
                 behind.tag, behind.ready = line + 1, now + hardware.instruction_miss
-                emit(machine, INSTRUCTION_MISSES, sm.index, instruction, now, 1)
+                emit_early(machine, INSTRUCTION_MISSES, sm.index, instruction, now, 1)
             entry.tag, entry.ready = line + 1, max(behind.ready, now) + hardware.fetch_latency
     return int(scheduler.l0[first % hardware.l0_lines].ready)
 
@@ -45,5 +45,5 @@ def fetch_constant(machine: Record, sm: Record, line: int, instruction: int, now
         if behind.tag != -group:
             behind.tag, behind.ready = -group, now + hardware.constant_miss
         entry.tag, entry.ready = line + 1, max(behind.ready, now) + 2 * hardware.fetch_latency
-        emit(machine, CONSTANT_MISSES, sm.index, instruction, now, 1)
+        emit_early(machine, CONSTANT_MISSES, sm.index, instruction, now, 1)
     return int(entry.ready)

@@ -1,19 +1,22 @@
-"""Whether a ready instruction can issue, and what issuing it sets in motion."""
+"""What issuing an instruction sets in motion."""
 
 from cyclestack.sim import causes
 from cyclestack.sim.decode import (
     ATOMIC,
+    BARRIER_ARRIVE,
     BARRIER_DEFERRED,
     BARRIER_SYNC,
     FENCE_BLOCK,
     GLOBAL_QUEUE,
     LOAD_CONSTANT,
+    PASS,
     REDUCE,
     SLEEP,
 )
 from cyclestack.sim.events import DIVERGENT_BRANCHES, PIPE_ISSUES, THREAD_INSTRUCTIONS
 from cyclestack.sim.fetch import fetch_constant
-from cyclestack.sim.ledger import charge, defer_wait, emit, show
+from cyclestack.sim.ledger import charge, charge_wait, emit, show
+from cyclestack.sim.lsu import lead_queue
 from cyclestack.sim.pool import take_word
 from cyclestack.sim.records import BARRIER_SCOREBOARD, NEVER, NONE, QUEUE_SLOTS, TICKS
 from cyclestack.sim.scoreboard import raise_scoreboard, resolve_scoreboard
@@ -38,56 +41,35 @@ _QUEUE_ENTRY_CYCLES = 2
 
 
 @compiled
-def hazard(machine: Record, scheduler: Record, static: Record, now: int) -> tuple[int, int]:
-    """Give what keeps an instruction from issuing, and until when. NOT_SELECTED means that nothing does."""
-    if static.queue:
-        hardware = machine.hardware
-        if static.queue == GLOBAL_QUEUE and scheduler.global_queued >= hardware.global_queue_entries:
-            return causes.LG_THROTTLE, NEVER
-        if scheduler.queue_tail - scheduler.queue_head - scheduler.global_queued >= hardware.queue_entries:
-            return causes.MIO_THROTTLE, NEVER
-    else:
-        accepts = scheduler.unit_accepts[static.unit]
-        if static.other_unit:
-            accepts = min(accepts, scheduler.unit_accepts[static.other_unit])
-        if accepts > now:
-            return static.throttle, accepts
-    if scheduler.dispatch_free > now:
-        return causes.DISPATCH_STALL, scheduler.dispatch_free
-    return causes.NOT_SELECTED, now
-
-
-@compiled
 def issue(machine: Record, sm: Record, pool: Array, warp: Record, now: int) -> None:
     scheduler = sm.schedulers[warp.scheduler]
     static = machine.code[warp.instruction]
     _record_issue(machine, scheduler, warp, static, now)
     _read_registers(machine, scheduler, warp, static, now)
     if scheduler.dispatch_free > now + 1:
-        _freeze_stall_counts(sm, scheduler, now)
+        _freeze_stall_counts(scheduler, now)
     warp.previous.instruction = warp.instruction
     warp.previous.signature = warp.signature | _signature_of(warp.step, static)
     warp.previous.op = NONE
-    warp.stall_end = now + static.stall_cycles
+    scheduler.stall_end[warp.position] = now + static.stall_cycles
     raise_scoreboard(warp, static.read_barrier, static.scoreboard_reason, now)
     raise_scoreboard(warp, static.write_barrier, static.scoreboard_reason, now)
     if static.queue:
         _enqueue(machine, sm, pool, warp, static, now)
     else:
         _execute(machine, sm, pool, warp, static, now)
-    for i in range(warp.debt_count):
-        charge(machine, sm, warp, warp.previous, warp.debts[i])
-    warp.debt_count = 0
+    if warp.owes_fetch:
+        warp.owes_fetch = 0
+        charge(machine, sm, warp, warp.previous, sm.fetch_debts[warp.slot])
+    charge_wait(machine, sm, warp, warp.previous, causes.STALLED, now)
     warp.phase = FETCHING
-    scheduler.last_warp = warp.slot
-    warp.last_issue = now
-    warp.running = not static.yields
+    scheduler.last_warp = warp.bit
+    scheduler.running = scheduler.running & ~warp.bit | (0 if static.yields else warp.bit)
     scheduler.accounted = now + 1
 
 
 @compiled
 def _record_issue(machine: Record, scheduler: Record, warp: Record, static: Record, now: int) -> None:
-    defer_wait(scheduler, warp, causes.STALLED, now)
     show(machine, scheduler, warp, warp.instruction, causes.SELECTED, now)
     machine.issued += 1
     emit(machine, PIPE_ISSUES + static.pipe, scheduler.instance, warp.instruction, now, 1)
@@ -109,7 +91,7 @@ def _signature_of(step: int, static: Record) -> int:
 def _read_registers(machine: Record, scheduler: Record, warp: Record, static: Record, now: int) -> None:
     """An instruction that cannot read its operands within a few cycles holds up those behind it."""
     hardware = machine.hardware
-    warm = 1 if scheduler.last_warp == warp.slot else 0
+    warm = 1 if scheduler.last_warp == warp.bit else 0
     words = hardware.bank_words
     scheduler.dispatch_debt += static.dispatch_ticks
     scheduler.dispatch_free = now + 1 + scheduler.dispatch_debt // TICKS
@@ -125,12 +107,11 @@ def _read_registers(machine: Record, scheduler: Record, warp: Record, static: Re
 
 
 @compiled
-def _freeze_stall_counts(sm: Record, scheduler: Record, now: int) -> None:
+def _freeze_stall_counts(scheduler: Record, now: int) -> None:
     """While dispatch is held up, so are the fixed-latency results that other warps count down to."""
-    for rank in range(scheduler.warp_count):
-        warp = sm.warps[scheduler.warps[rank]]
-        if warp.stall_end > now + 1:
-            warp.stall_end += scheduler.dispatch_free - now - 1
+    delay = scheduler.dispatch_free - now - 1
+    for position in range(scheduler.positions):
+        scheduler.stall_end[position] += delay if scheduler.stall_end[position] > now + 1 else 0
 
 
 @compiled
@@ -147,16 +128,17 @@ def _execute(machine: Record, sm: Record, pool: Array, warp: Record, static: Rec
         done = max(done, _load_constant(machine, sm, pool, warp, static, now))
     elif static.action == SLEEP:
         warp.hold_reason, warp.hold_end = causes.SLEEPING, now + static.count
-    resolve_scoreboard(sm, warp, static.read_barrier, min(start + _OPERAND_READ_CYCLES, done), warp.previous)
-    resolve_scoreboard(sm, warp, static.write_barrier, done, warp.previous)
+    resolve_scoreboard(
+        machine, sm, warp, static.read_barrier, min(start + _OPERAND_READ_CYCLES, done), warp.previous
+    )
+    resolve_scoreboard(machine, sm, warp, static.write_barrier, done, warp.previous)
 
 
 @compiled
 def _load_constant(machine: Record, sm: Record, pool: Array, warp: Record, static: Record, now: int) -> int:
     line = static.constant_line
     if lines_of(warp.step):
-        stream = machine.feed.streams[warp.stream]
-        line = take_word(machine.feed, pool, stream, warp.rank) >> LINE_SHIFT
+        line = take_word(machine.feed, pool, warp) >> LINE_SHIFT
     arrives = fetch_constant(machine, sm, line, warp.instruction, now) if line != NONE else now
     if arrives > now:
         warp.previous.signature |= causes.CONST_MISS
@@ -170,23 +152,25 @@ def _enqueue(machine: Record, sm: Record, pool: Array, warp: Record, static: Rec
     warp.previous.op = lsu.free_ops[lsu.free_op_count]
     op = sm.ops[warp.previous.op]
     op.warp, op.instruction, op.signature = warp.slot, warp.instruction, warp.previous.signature
-    op.due = now + _QUEUE_ENTRY_CYCLES
+    op.action, op.due = static.action, now + _QUEUE_ENTRY_CYCLES
+    arrives = warp.step & ARRIVES
+    if BARRIER_SYNC <= op.action <= BARRIER_ARRIVE and not arrives:
+        op.action = PASS
     op.wavefronts, op.shared_wavefronts = wavefronts_of(warp.step), shared_wavefronts_of(warp.step)
     op.lines, op.first_line = lines_of(warp.step), scheduler.lines_tail
-    op.arrives = warp.step & ARRIVES
-    op.debt_count = op.lines_awaited = 0
-    stream = machine.feed.streams[warp.stream]
+    op.debt_count = op.lines_awaited = op.expected = 0
     for _ in range(op.lines):
-        scheduler.queue_lines[scheduler.lines_tail & machine.hardware.queue_line_mask] = take_word(
-            machine.feed, pool, stream, warp.rank
-        )
+        queued = scheduler.queue_lines[scheduler.lines_tail & machine.hardware.queue_line_mask]
+        queued.word = take_word(machine.feed, pool, warp)
         scheduler.lines_tail += 1
+    if scheduler.queue_head == scheduler.queue_tail:
+        lead_queue(machine, sm, scheduler, op)
     scheduler.queue[scheduler.queue_tail % QUEUE_SLOTS] = warp.previous.op
     scheduler.queue_tail += 1
     scheduler.global_queued += static.queue == GLOBAL_QUEUE
     warp.ops_under_way += 1
     lsu.next_cycle = min(lsu.next_cycle, max(op.due, lsu.front_free))
-    if op.arrives and BARRIER_SYNC <= static.action <= BARRIER_DEFERRED:
+    if BARRIER_SYNC <= op.action <= BARRIER_DEFERRED:
         _await_barrier(warp, static, now)
     elif static.action >= FENCE_BLOCK:
         warp.hold_reason, warp.hold_end = causes.MEMBAR, NEVER

@@ -1,7 +1,7 @@
 """The tag stage of the sectored, write-through L1, and its port to L2."""
 
 from cyclestack.models.gpu import LINE_BYTES, MAX_PENDING_LINES
-from cyclestack.sim.cache import find_or_install
+from cyclestack.sim.cache import expect_way, find_or_install, find_set
 from cyclestack.sim.decode import ATOMIC, COMMIT, FENCE_GPU, LOAD, REDUCE, STORE
 from cyclestack.sim.events import L1_SECTOR_HITS, L1_SECTOR_MISSES
 from cyclestack.sim.ledger import emit
@@ -13,6 +13,7 @@ from cyclestack.sim.records import (
     MERGED_WRITE,
     NEVER,
     NONE,
+    QUEUE_SLOTS,
     READ,
     TICKS,
     UPDATE,
@@ -20,8 +21,8 @@ from cyclestack.sim.records import (
 )
 from cyclestack.sim.returns import await_line, has_credit, is_pending
 from cyclestack.sim.words import LINE_SHIFT, SECTOR_MASK
-from cyclestack.traces.coalescing import count_bits
-from cyclestack.traces.jit import Array, Record, compiled
+from cyclestack.traces.intrinsics import count_bits
+from cyclestack.traces.jit import Array, Record, compiled, inlined
 from cyclestack.traces.trace import LOCAL_WINDOW, WINDOW_BYTES
 
 _FIRST_LOCAL_LINE = LOCAL_WINDOW // LINE_BYTES
@@ -35,7 +36,7 @@ def blocked_until(machine: Record, sm: Record, now: int) -> int:
     """Give the cycle from which the current op has the port and the credit for its next line."""
     lsu, hardware = sm.lsu, machine.hardware
     op = sm.ops[lsu.op]
-    action = machine.code[op.instruction].action
+    action = op.action
     if not op.lines and action != COMMIT and action != FENCE_GPU:
         return now
     free = lsu.request_free_ticks // TICKS - hardware.port_queue
@@ -46,26 +47,56 @@ def blocked_until(machine: Record, sm: Record, now: int) -> int:
     return int(free)
 
 
-@compiled
-def access_line(machine: Record, sm: Record, ways: Array, op: Record, now: int) -> None:
-    lsu, warp = sm.lsu, sm.warps[op.warp]
-    word = sm.schedulers[warp.scheduler].queue_lines[
-        (op.first_line + lsu.line) & machine.hardware.queue_line_mask
-    ]
-    line = l2_line = word >> LINE_SHIFT
-    action = machine.code[op.instruction].action
+@inlined
+def _lines_of(machine: Record, sm: Record, op: Record, word: int) -> tuple[int, int]:
+    """Give the numbers under which L1 and L2 know the line of a line word."""
+    line = word >> LINE_SHIFT
     if 0 <= line - _FIRST_LOCAL_LINE < _WINDOW_LINES:
         # Each warp slot has a frame of its own, which the next warp there takes over.
-        frame = _FRAMES_LINE + (sm.index * MAX_WARPS + op.warp) * _FRAME_LINES
-        line = l2_line = frame + line - _FIRST_LOCAL_LINE
-    elif machine.hardware.private_lines and action <= STORE:
-        l2_line ^= warp.salt
-        line = l2_line if machine.hardware.private_lines == IN_L1_AND_L2 else line
-    if action == LOAD:
-        hits = _load(machine, sm, ways, op, line, l2_line, word & SECTOR_MASK, now)
-    elif action == STORE:
-        way = ways[find_or_install(lsu.l1, machine.tags, ways, line)]
-        hits = _store(machine, sm, way, op, l2_line, word & (1 << LINE_SHIFT) - 1, now)
+        line += _FRAMES_LINE + (sm.index * MAX_WARPS + op.warp) * _FRAME_LINES - _FIRST_LOCAL_LINE
+    elif machine.hardware.private_lines and op.action <= STORE:
+        salted = line ^ sm.warps[op.warp].salt
+        return salted if machine.hardware.private_lines == IN_L1_AND_L2 else line, salted
+    return line, line
+
+
+@inlined
+def _queued_line(machine: Record, scheduler: Record, op: Record, index: int) -> Record:
+    return scheduler.queue_lines[(op.first_line + index) & machine.hardware.queue_line_mask]
+
+
+@inlined
+def find_sets(machine: Record, sm: Record, scheduler: Record, op: Record) -> None:
+    for index in range(op.lines):
+        queued = _queued_line(machine, scheduler, op, index)
+        queued.l1_set = find_set(sm.lsu.l1, machine.tags, _lines_of(machine, sm, op, queued.word)[0])
+
+
+@compiled
+def expect_ways(machine: Record, sm: Record, scheduler: Record, ways: Array) -> None:
+    """Have the host fetch the ways that the op at the head of a queue will need."""
+    op = sm.ops[scheduler.queue[scheduler.queue_head % QUEUE_SLOTS]]
+    lines, op.expected = 0 if op.expected else op.lines, 1
+    for index in range(lines):
+        queued = _queued_line(machine, scheduler, op, index)
+        expect_way(sm.lsu.l1, machine.tags, ways, queued.l1_set, _lines_of(machine, sm, op, queued.word)[0])
+
+
+@compiled
+def access_line(machine: Record, sm: Record, ways: Array, op: Record, now: int) -> None:
+    lsu = sm.lsu
+    queued = _queued_line(machine, sm.schedulers[lsu.turn], op, lsu.line)
+    word = queued.word
+    line, l2_line = _lines_of(machine, sm, op, word)
+    if op.action == LOAD and machine.code[op.instruction].bypasses_l1:
+        hits = 0
+        _read(machine, sm, op, l2_line, word & SECTOR_MASK, now)
+    elif op.action == LOAD or op.action == STORE:
+        way = ways[find_or_install(lsu.l1, machine.tags, ways, queued.l1_set, line)]
+        if op.action == LOAD:
+            hits = _load(machine, sm, way, op, l2_line, word & SECTOR_MASK, now)
+        else:
+            hits = _store(machine, sm, way, op, l2_line, word & (1 << LINE_SHIFT) - 1, now)
     else:
         hits = 0
         _update(machine, sm, op, l2_line, word & SECTOR_MASK, now)
@@ -80,24 +111,22 @@ def access_line(machine: Record, sm: Record, ways: Array, op: Record, now: int) 
 
 
 @compiled
-def _load(
-    machine: Record, sm: Record, ways: Array, op: Record, line: int, l2_line: int, sectors: int, now: int
-) -> int:
-    lsu = sm.lsu
-    missing = sectors
-    if not machine.code[op.instruction].bypasses_l1:
-        way = ways[find_or_install(lsu.l1, machine.tags, ways, line)]
-        missing &= ~way.valid
-        way.valid |= missing
-        if missing:
-            way.ready = lsu.returns_tail + 1
-        elif is_pending(lsu, way.ready - 1):
-            await_line(machine, sm, op, now, 0, way.ready - 1)
+def _load(machine: Record, sm: Record, way: Record, op: Record, l2_line: int, sectors: int, now: int) -> int:
+    missing = sectors & ~way.valid
+    way.valid |= missing
     if missing:
-        _use_port(machine, lsu, 1, now)
-        slot = await_line(machine, sm, op, NEVER, count_bits(missing), NONE)
-        send(sm, READ, slot, l2_line, missing, op.instruction)
-    return sectors & ~missing
+        way.ready = _read(machine, sm, op, l2_line, missing, now)
+    elif is_pending(sm.lsu, way.ready):
+        await_line(machine, sm, op, now, 0, way.ready)
+    return int(sectors & ~missing)
+
+
+@compiled
+def _read(machine: Record, sm: Record, op: Record, l2_line: int, sectors: int, now: int) -> int:
+    _use_port(machine, sm.lsu, 1, now)
+    ticket = await_line(machine, sm, op, NEVER, count_bits(sectors), NONE)
+    send(sm, READ, ticket, l2_line, sectors, op.instruction)
+    return ticket
 
 
 @compiled
@@ -119,9 +148,9 @@ def _store(machine: Record, sm: Record, way: Record, op: Record, l2_line: int, t
 def _update(machine: Record, sm: Record, op: Record, line: int, sectors: int, now: int) -> None:
     """L2 performs global atomics."""
     _use_port(machine, sm.lsu, max(count_bits(sectors), 2), now)
-    if machine.code[op.instruction].action == ATOMIC:
-        slot = await_line(machine, sm, op, NEVER, count_bits(sectors), NONE)
-        send(sm, FETCH_AND_UPDATE, slot, line, sectors, op.instruction)
+    if op.action == ATOMIC:
+        ticket = await_line(machine, sm, op, NEVER, count_bits(sectors), NONE)
+        send(sm, FETCH_AND_UPDATE, ticket, line, sectors, op.instruction)
     else:
         send(sm, UPDATE, _take_store_credit(sm.lsu), line, sectors, op.instruction)
 

@@ -1,10 +1,10 @@
 """The sliced, write-back L2. Each slice is a server with a time of release."""
 
-from cyclestack.sim.cache import clear, look_up, replace, scramble, spread
+from cyclestack.sim.cache import clear, expect_set, expect_way, find_set, look_up, replace, scramble, spread
 from cyclestack.sim.causes import L2_MISS
 from cyclestack.sim.dram import read_dram, write_dram
 from cyclestack.sim.events import L2_DIRTIED, L2_READ_HITS, L2_READ_MISSES, L2_WRITES
-from cyclestack.sim.ledger import emit
+from cyclestack.sim.ledger import emit_early
 from cyclestack.sim.records import (
     BLOCK_DONE,
     FETCH_AND_UPDATE,
@@ -16,21 +16,26 @@ from cyclestack.sim.records import (
     UPDATE,
     WRITE,
 )
-from cyclestack.sim.returns import next_return, time_returns
+from cyclestack.sim.returns import expect_reply, next_return, take_reply, time_returns
 from cyclestack.sim.words import SECTOR_MASK, words_touched
-from cyclestack.traces.coalescing import SECTOR_BYTES, SECTORS_PER_LINE, WORD_BYTES, count_bits
+from cyclestack.traces.coalescing import SECTOR_BYTES, SECTORS_PER_LINE, WORD_BYTES
+from cyclestack.traces.intrinsics import count_bits
 from cyclestack.traces.jit import Array, Record, compiled, entry_point
 
 _LINES_PER_HOME = 32  # consecutive lines that belong to one partition
 _SECTOR_WORDS = SECTOR_BYTES // WORD_BYTES
 _NOTABLY_SHARED = TICKS // 100
+_LOOK_AHEAD = 6  # requests
 
 
 @entry_point
 def serve_memory(machines: Array, sms: Array, ways: Array) -> None:
     """Answer a quantum's requests. No answer falls within the quantum."""
     machine = machines[0]
-    for i in range(machine.mail_count):
+    for i in range(-2 * _LOOK_AHEAD, machine.mail_count):
+        _look_ahead(machine, sms, ways, i)
+        if i < 0:
+            continue
         request = machine.mail[i]
         if request.kind == MERGED_WRITE:
             _merge(machine, ways, request)
@@ -39,6 +44,21 @@ def serve_memory(machines: Array, sms: Array, ways: Array) -> None:
     for sm in sms:
         time_returns(sm.lsu)
         sm.lsu.next_cycle = min(sm.lsu.next_cycle, next_return(sm.lsu))
+
+
+@compiled
+def _look_ahead(machine: Record, sms: Array, ways: Array, served: int) -> None:
+    """Have the host fetch the tags of a later request, and the ways of one whose tags are there by now."""
+    caches, partitions = machine.memory.l2, machine.hardware.partitions
+    if served + 2 * _LOOK_AHEAD < machine.mail_count:
+        request = machine.mail[served + 2 * _LOOK_AHEAD]
+        request.l2_set = find_set(caches[_home(machine, request.line)], machine.tags, request.line)
+        expect_set(caches[request.sm % partitions], machine.tags, request.l2_set)
+    if 0 <= served + _LOOK_AHEAD < machine.mail_count:
+        request = machine.mail[served + _LOOK_AHEAD]
+        expect_reply(sms[request.sm].lsu, request.slot)
+        expect_way(caches[_home(machine, request.line)], machine.tags, ways, request.l2_set, request.line)
+        expect_way(caches[request.sm % partitions], machine.tags, ways, request.l2_set, request.line)
 
 
 @compiled
@@ -54,8 +74,7 @@ def _answer(machine: Record, lsu: Record, ways: Array, request: Record) -> None:
         lsu.last_ack = max(lsu.last_ack, reply_at)
         lsu.next_cycle = min(lsu.next_cycle, reply_at)
     else:
-        lsu.returns[request.slot].reply_at = reply_at
-        lsu.returns[request.slot].missed_l2 = missed
+        take_reply(lsu, request.slot, reply_at, missed)
 
 
 @compiled
@@ -106,7 +125,7 @@ def _serve_at_home(
     missing = sectors & ~way.valid if ours and request.kind != WRITE else 0
     _count(machine, request, instance, start, sectors, missing)
     if ours and request.kind != READ:
-        emit(
+        emit_early(
             machine,
             L2_DIRTIED,
             instance,
@@ -131,7 +150,7 @@ def _serve_at_home(
 @compiled
 def _merge(machine: Record, ways: Array, request: Record) -> None:
     cache = machine.memory.l2[_home(machine, request.line)]
-    number = look_up(cache, machine.tags, request.line)
+    number = look_up(cache, machine.tags, request.l2_set, request.line)
     if number != NONE:
         _write_words(machine, request, ways[number])
 
@@ -159,9 +178,9 @@ def _enter_slice(
     start = done = max(memory.slice_free_ticks[instance], request.cycle * TICKS)
     packet_ticks = hardware.packet_ticks * (1 if request.kind == READ else 2)
     memory.slice_free_ticks[instance] = start + max(count_bits(sectors) * hardware.slice_ticks, packet_ticks)
-    number = look_up(cache, machine.tags, request.line)
+    number = look_up(cache, machine.tags, request.l2_set, request.line)
     if number == NONE:
-        number, evicted = replace(cache, machine.tags, request.line)
+        number, evicted = replace(cache, machine.tags, request.l2_set, request.line)
         victim = ways[number]
         if victim.dirty & ~victim.valid:  # DRAM takes whole sectors
             read_dram(machine, request, evicted, victim.dirty & ~victim.valid)
@@ -175,7 +194,7 @@ def _enter_slice(
 def _count(machine: Record, request: Record, instance: int, ticks: int, sectors: int, missing: int) -> None:
     cycle, instruction = ticks // TICKS, request.instruction
     if request.kind == READ:
-        emit(machine, L2_READ_HITS, instance, instruction, cycle, count_bits(sectors & ~missing))
-        emit(machine, L2_READ_MISSES, instance, instruction, cycle, count_bits(missing))
+        emit_early(machine, L2_READ_HITS, instance, instruction, cycle, count_bits(sectors & ~missing))
+        emit_early(machine, L2_READ_MISSES, instance, instruction, cycle, count_bits(missing))
     else:
-        emit(machine, L2_WRITES, instance, instruction, cycle, count_bits(sectors))
+        emit_early(machine, L2_WRITES, instance, instruction, cycle, count_bits(sectors))

@@ -5,7 +5,9 @@ is worth the growth of `share` across it, so every such cycle is charged once, a
 """
 
 from cyclestack.sim.causes import SIGNATURE_BITS
-from cyclestack.sim.records import CHARGED, LOG_ROWS, NONE, SHOWN, SPAN_ROWS, STACK_SLOTS, UNIT
+from cyclestack.sim.records import CHARGED, LOG_ROWS, NEVER, NONE, SHOWN, SPAN_ROWS, STACK_SLOTS, UNIT
+from cyclestack.sim.seats import warp_at
+from cyclestack.traces.intrinsics import count_bits, lowest_bit
 from cyclestack.traces.jit import Array, Record, compiled, entry_point, inlined
 
 STATE_BITS = 2
@@ -13,37 +15,56 @@ STATE_BITS = 2
 
 @inlined
 def emit(machine: Record, event: int, instance: int, instruction: int, cycle: int, amount: int) -> None:
-    """Every countable event passes through here."""
-    if amount:
-        machine.tallies[instruction, event] += amount
-        row = machine.log[machine.log_count & LOG_ROWS - 1]
-        row.cycle = cycle
-        row.counter = machine.first_counters[event] + instance
-        row.amount = amount
-        machine.log_count += 1
+    """Count an event of the cycle that an SM is in."""
+    _write_row(
+        machine, machine.log[machine.log_count % LOG_ROWS], event, instance, instruction, cycle, amount
+    )
+    machine.log_count += amount != 0
+
+
+@inlined
+def emit_early(machine: Record, event: int, instance: int, instruction: int, cycle: int, amount: int) -> None:
+    """Count an event that may lie ahead. All rows of one event must come the same way, to stay in order."""
+    row = machine.early[machine.early_count % LOG_ROWS]
+    _write_row(machine, row, event, instance, instruction, cycle, amount)
+    machine.early_count += amount != 0
+
+
+@inlined
+def _write_row(
+    machine: Record, row: Record, event: int, instance: int, instruction: int, cycle: int, amount: int
+) -> None:
+    machine.tallies[instruction, event] += amount
+    row.cycle, row.counter, row.amount = cycle, machine.first_counters[event] + instance, amount
 
 
 @entry_point
-def take_events(machines: Array, until_cycle: int, batch: Array) -> int:
-    """Move the log's rows from before `until_cycle` to `batch`, and count them."""
+def log_early_events(machines: Array, until_cycle: int) -> None:
+    """Move those from before `until_cycle` to the log. Each row is written both ways, to spare a branch."""
     machine = machines[0]
-    taken = kept = 0
-    for i in range(machine.log_count):
-        if machine.log[i].cycle < until_cycle:
-            batch[taken] = machine.log[i]
-            taken += 1
-        else:
-            machine.log[kept] = machine.log[i]
-            kept += 1
-    machine.log_count = kept
-    return taken
+    logged, kept = machine.log_count, 0
+    for i in range(machine.early_count):
+        row = machine.early[i]
+        is_due = row.cycle < until_cycle
+        machine.log[logged] = row
+        machine.early[kept] = row
+        logged += is_due
+        kept += not is_due
+    machine.log_count, machine.early_count = logged, kept
 
 
 @compiled
-def count_warps(scheduler: Record, change: int) -> None:
-    scheduler.warp_count += change
+def count_warps(machine: Record, sm: Record, scheduler: Record) -> None:
+    """Call when a warp has come or gone."""
+    scheduler.warp_count = count_bits(scheduler.resident)
     scheduler.share_step = UNIT // max(scheduler.warp_count, 1)
     scheduler.share_remainder = UNIT % max(scheduler.warp_count, 1)
+    others, born = scheduler.resident if scheduler.share_remainder else 0, NEVER
+    while others:
+        warp = warp_at(machine, sm, scheduler, lowest_bit(others))
+        others &= others - 1
+        if warp.born < born:
+            scheduler.oldest_warp, born = warp.slot, warp.born
 
 
 @compiled
@@ -57,7 +78,7 @@ def account_idle(sm: Record, scheduler: Record, now: int) -> None:
         scheduler.idle_cycles += gap
         scheduler.share += gap * scheduler.share_step
         if scheduler.share_remainder:
-            sm.warps[scheduler.warps[0]].share_mark -= gap * scheduler.share_remainder
+            sm.warps[scheduler.oldest_warp].share_mark -= gap * scheduler.share_remainder
 
 
 @inlined
@@ -69,38 +90,33 @@ def show(machine: Record, scheduler: Record, warp: Record, instruction: int, rea
         machine.warp_states[warp.shown_instruction, warp.reason, 0] += now - warp.since
         machine.warp_states[warp.shown_instruction, warp.reason, 1] += scheduler.idle_cycles - warp.idle_mark
         if machine.records_spans:
-            _add_span(machine, SHOWN, warp, warp.since, now, warp.shown_instruction, warp.reason, 0)
+            add_span(machine, SHOWN, warp, warp.since, now, warp.shown_instruction, warp.reason, 0)
     warp.shown_instruction = instruction
     warp.reason = reason
     warp.since = now
     warp.idle_mark = scheduler.idle_cycles
 
 
-@compiled
-def close_wait(scheduler: Record, warp: Record, debt: Record, state: int, now: int) -> bool:
+@inlined
+def _close_wait(scheduler: Record, warp: Record, debt: Record, state: int, now: int) -> bool:
     """End the warp's current wait and write it into `debt`. Say whether it cost anything."""
-    debt.state = state
-    debt.start = warp.share_since
-    debt.end = now
+    debt.state, debt.start, debt.cycles = state, warp.share_since, now - warp.share_since
     debt.amount = scheduler.share - warp.share_mark
-    warp.share_since = now
-    warp.share_mark = scheduler.share
+    warp.share_since, warp.share_mark = now, scheduler.share
     return bool(debt.amount > 0)
 
 
 @compiled
-def defer_wait(scheduler: Record, warp: Record, state: int, now: int) -> None:
-    """Charge the current wait to the warp's next instruction, once that has issued."""
-    if close_wait(scheduler, warp, warp.debts[warp.debt_count], state, now):
-        warp.debt_count += 1
+def defer_wait(sm: Record, warp: Record, state: int, now: int) -> None:
+    """Keep the current wait for the warp's next instruction, which has no signature until it issues."""
+    warp.owes_fetch = _close_wait(sm.schedulers[warp.scheduler], warp, sm.fetch_debts[warp.slot], state, now)
 
 
-@compiled
+@inlined
 def charge_wait(machine: Record, sm: Record, warp: Record, blame: Record, state: int, now: int) -> None:
     """Charge the current wait to an instruction that has issued."""
-    debt = warp.debts[warp.debt_count]
-    if close_wait(sm.schedulers[warp.scheduler], warp, debt, state, now):
-        charge(machine, sm, warp, blame, debt)
+    if _close_wait(sm.schedulers[warp.scheduler], warp, machine.debt, state, now):
+        charge(machine, sm, warp, blame, machine.debt)
 
 
 @compiled
@@ -116,6 +132,7 @@ def charge(machine: Record, sm: Record, warp: Record, blame: Record, debt: Recor
 @compiled
 def post(machine: Record, warp: Record, instruction: int, signature: int, debt: Record) -> None:
     """Add a wait to the stacks, under a final signature."""
+    instruction, signature = int(instruction), int(signature)
     key = (instruction << STATE_BITS | debt.state) << SIGNATURE_BITS | signature
     slot = (instruction * 16 + debt.state + signature * 40503) & STACK_SLOTS - 1
     while machine.stack_slots[slot] and machine.stacks[machine.stack_slots[slot] - 1].key != key:
@@ -126,11 +143,13 @@ def post(machine: Record, warp: Record, instruction: int, signature: int, debt: 
         machine.stack_slots[slot] = machine.stack_count
     machine.stacks[machine.stack_slots[slot] - 1].amount += debt.amount
     if machine.records_spans:
-        _add_span(machine, CHARGED, warp, debt.start, debt.end, instruction, debt.state, signature)
+        add_span(
+            machine, CHARGED, warp, debt.start, debt.start + debt.cycles, instruction, debt.state, signature
+        )
 
 
 @compiled
-def _add_span(
+def add_span(
     machine: Record,
     kind: int,
     warp: Record,

@@ -4,6 +4,7 @@ Loads that miss wait aside. When the credits for them or for stores
 run out, everything behind waits, which is what fills the schedulers' queues.
 """
 
+from cyclestack.models.gpu import MAX_SCHEDULERS
 from cyclestack.sim.barrier import arrive
 from cyclestack.sim.causes import L1_MISS, L2_MISS
 from cyclestack.sim.decode import (
@@ -17,14 +18,15 @@ from cyclestack.sim.decode import (
     STORE,
 )
 from cyclestack.sim.events import BARRIER_ARRIVALS, L1_REQUESTS, SHARED_WAVEFRONTS
-from cyclestack.sim.l1 import access_line, blocked_until
+from cyclestack.sim.l1 import access_line, blocked_until, expect_ways, find_sets
 from cyclestack.sim.ledger import emit, post
 from cyclestack.sim.mail import send
 from cyclestack.sim.records import FLUSH, NEVER, NONE, QUEUE_SLOTS, TICKS
 from cyclestack.sim.returns import await_line, next_return, take_return
 from cyclestack.sim.scoreboard import resolve_scoreboard, wake
-from cyclestack.sim.warp import EXITING, READY
-from cyclestack.traces.jit import Array, Record, compiled
+from cyclestack.sim.warp import EXITING
+from cyclestack.traces.intrinsics import lowest_bit
+from cyclestack.traces.jit import Array, Record, compiled, inlined
 
 _LINES_PER_CYCLE = 4
 _DATA_BACKLOG_CYCLES = 8  # how far the front may run ahead of the data banks
@@ -37,70 +39,75 @@ def step_lsu(machine: Record, sm: Record, ways: Array, now: int) -> None:
     lsu = sm.lsu
     _return_lines(machine, sm, now)
     if lsu.op == NONE and lsu.front_free <= now:
-        _take_op(machine, sm, now)
+        _take_op(machine, sm, ways, now)
     if lsu.op != NONE and lsu.front_free <= now:
         _work_on_op(machine, sm, ways, now)
     if lsu.op == NONE:
-        front_due = max(lsu.front_free, _next_op_due(machine, sm))
+        front_due = max(lsu.front_free, _next_op_due(lsu))
     else:
         front_due = max(lsu.front_free, blocked_until(machine, sm, now + 1))
     lsu.next_cycle = max(min(next_return(lsu), front_due), now + 1)
 
 
 @compiled
-def _head_due(sm: Record, scheduler: Record) -> int:
-    if scheduler.queue_head == scheduler.queue_tail:
-        return NEVER
-    return int(max(scheduler.queue_free, sm.ops[scheduler.queue[scheduler.queue_head % QUEUE_SLOTS]].due))
-
-
-@compiled
-def _next_op_due(machine: Record, sm: Record) -> int:
+def _next_op_due(lsu: Record) -> int:
     due = NEVER
-    for number in range(machine.hardware.schedulers):
-        due = min(due, _head_due(sm, sm.schedulers[number]))
+    for number in range(MAX_SCHEDULERS):
+        due = min(due, lsu.head_due[number])
     return due
 
 
+@inlined
+def _next_in_turn(due: int, last: int) -> int:
+    later = due & -2 << last
+    return lowest_bit(later if later else due)
+
+
 @compiled
-def _take_op(machine: Record, sm: Record, now: int) -> None:
+def _take_op(machine: Record, sm: Record, ways: Array, now: int) -> None:
     """Take the head of one scheduler's queue, in turn."""
-    lsu, hardware = sm.lsu, machine.hardware
-    number = lsu.turn
-    for _ in range(hardware.schedulers):
-        number = number + 1 if number + 1 < hardware.schedulers else 0
-        scheduler = sm.schedulers[number]
-        if _head_due(sm, scheduler) <= now:
-            lsu.turn, lsu.line, lsu.packets = number, 0, 0
-            lsu.op = scheduler.queue[scheduler.queue_head % QUEUE_SLOTS]
-            op = sm.ops[lsu.op]
-            op.op = lsu.op
-            static = machine.code[op.instruction]
-            scheduler.queue_head += 1
-            scheduler.global_queued -= static.queue == GLOBAL_QUEUE
-            scheduler.queue_free = now + hardware.queue_interval
-            _wake_throttled(sm, scheduler, now)
-            resolve_scoreboard(sm, sm.warps[op.warp], static.read_barrier, now + _OPERAND_RELEASE_CYCLES, op)
-            emit(machine, L1_REQUESTS, sm.index, op.instruction, now, min(op.lines, 1))
-            emit(machine, SHARED_WAVEFRONTS, sm.index, op.instruction, now, op.shared_wavefronts)
-            return
+    lsu, due = sm.lsu, 0
+    for number in range(MAX_SCHEDULERS):
+        due |= int(lsu.head_due[number] <= now) << number
+    if not due:
+        return
+    lsu.turn, lsu.line, lsu.packets = _next_in_turn(due, lsu.turn), 0, 0
+    scheduler = sm.schedulers[lsu.turn]
+    expect_ways(machine, sm, sm.schedulers[_next_in_turn(due, lsu.turn)], ways)
+    lsu.op = scheduler.queue[scheduler.queue_head % QUEUE_SLOTS]
+    op = sm.ops[lsu.op]
+    op.op = lsu.op
+    scheduler.lines_head = op.first_line
+    static = machine.code[op.instruction]
+    scheduler.global_queued -= static.queue == GLOBAL_QUEUE
+    _move_queue_on(machine, sm, scheduler, now)
+    resolve_scoreboard(machine, sm, sm.warps[op.warp], static.read_barrier, now + _OPERAND_RELEASE_CYCLES, op)
+    emit(machine, L1_REQUESTS, sm.index, op.instruction, now, min(op.lines, 1))
+    emit(machine, SHARED_WAVEFRONTS, sm.index, op.instruction, now, op.shared_wavefronts)
 
 
 @compiled
-def _wake_throttled(sm: Record, scheduler: Record, now: int) -> None:
-    if scheduler.has_throttled:
-        scheduler.has_throttled = 0
-        scheduler.next_cycle = now
-        for rank in range(scheduler.warp_count):
-            if sm.warps[scheduler.warps[rank]].phase == READY:
-                sm.wake[scheduler.warps[rank]] = now
+def lead_queue(machine: Record, sm: Record, scheduler: Record, op: Record) -> None:
+    """Call when an op has come to the head of its scheduler's queue."""
+    sm.lsu.head_due[scheduler.number] = max(sm.lsu.queue_free[scheduler.number], op.due)
+    find_sets(machine, sm, scheduler, op)
+
+
+@compiled
+def _move_queue_on(machine: Record, sm: Record, scheduler: Record, now: int) -> None:
+    lsu, number = sm.lsu, scheduler.number
+    scheduler.queue_head += 1
+    lsu.queue_free[number], lsu.head_due[number] = now + machine.hardware.queue_interval, NEVER
+    if scheduler.queue_head < scheduler.queue_tail:
+        lead_queue(machine, sm, scheduler, sm.ops[scheduler.queue[scheduler.queue_head % QUEUE_SLOTS]])
+    if scheduler.awaits_queue:
+        sm.next_steps[number] = now
 
 
 @compiled
 def _work_on_op(machine: Record, sm: Record, ways: Array, now: int) -> None:
     lsu = sm.lsu
     op = sm.ops[lsu.op]
-    static = machine.code[op.instruction]
     for _ in range(_LINES_PER_CYCLE):
         if blocked_until(machine, sm, now) > now:
             return
@@ -111,13 +118,13 @@ def _work_on_op(machine: Record, sm: Record, ways: Array, now: int) -> None:
     if lsu.line < op.lines:
         lsu.front_free = now + 1
         return
-    if static.action == COMMIT:
+    if op.action == COMMIT:
         await_line(machine, sm, op, now, 0, NONE)
-    elif static.action == FENCE_GPU:
+    elif op.action == FENCE_GPU:
         send(sm, FLUSH, await_line(machine, sm, op, NEVER, 0, NONE), 0, 0, op.instruction)
-    elif op.arrives and BARRIER_SYNC <= static.action <= BARRIER_ARRIVE:
+    elif BARRIER_SYNC <= op.action <= BARRIER_ARRIVE:
         emit(machine, BARRIER_ARRIVALS, sm.index, op.instruction, now, 1)
-        arrive(machine, sm, sm.warps[op.warp], static, now)
+        arrive(machine, sm, sm.warps[op.warp], machine.code[op.instruction], now)
     lsu.op = NONE
     if not op.lines_awaited:
         _complete(machine, sm, op, now)
@@ -130,12 +137,12 @@ def _work_on_op(machine: Record, sm: Record, ways: Array, now: int) -> None:
 def _return_lines(machine: Record, sm: Record, now: int) -> None:
     lsu = sm.lsu
     while next_return(lsu) <= now:
-        entry = lsu.returns[take_return(lsu)]
+        entry = take_return(lsu)
         lsu.reply_free_ticks = (
             max(lsu.reply_free_ticks, now * TICKS) + entry.sectors * machine.hardware.reply_ticks
         )
         op = sm.ops[entry.op]
-        if machine.code[op.instruction].action != FENCE_GPU:
+        if op.action != FENCE_GPU:
             op.signature |= L1_MISS | (L2_MISS if entry.missed_l2 else 0)
         op.lines_awaited -= 1
         if not op.lines_awaited and entry.op != lsu.op:
@@ -158,7 +165,7 @@ def _complete(machine: Record, sm: Record, op: Record, now: int) -> None:
     _finalise(warp.previous, number, op)
     if static.read_barrier != NONE:
         _finalise(warp.scoreboards[static.read_barrier].blame, number, op)
-    resolve_scoreboard(sm, warp, static.write_barrier, done, op)
+    resolve_scoreboard(machine, sm, warp, static.write_barrier, done, op)
     if static.action >= FENCE_BLOCK:
         warp.hold_end = done
     if static.action == STORE or static.action == REDUCE or done > warp.drain_end:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cyclestack.models.gpu import LINE_BYTES, Gpu
+from cyclestack.models.gpu import LINE_BYTES, MAX_PENDING_LINES, Gpu
 from cyclestack.sim.cache import REPLACEMENTS
 from cyclestack.sim.causes import SIGNATURE_EVENTS
 from cyclestack.sim.decode import CONSTANT_LINE_BYTES
@@ -23,8 +23,9 @@ from cyclestack.sim.records import (
     TICKS,
     WAY,
 )
-from cyclestack.sim.scheduler import WARP_POLICIES
+from cyclestack.sim.returns import NO_RETURN
 from cyclestack.sim.seats import reserve_first_wave
+from cyclestack.sim.warp_policy import WARP_POLICIES
 from cyclestack.traces.coalescing import SECTOR_BYTES
 from cyclestack.traces.jit import Array, Record
 
@@ -42,7 +43,7 @@ class Portion:
 
 def lazy_zeros(count: int, dtype: np.dtype[Any]) -> Array:
     """Unlike NumPy's own large arrays, these take memory a small page at a time."""
-    return np.frombuffer(mmap.mmap(-1, max(count * dtype.itemsize, 1)), dtype, count)
+    return np.frombuffer(mmap.mmap(-1, max(count * dtype.itemsize, 1), access=mmap.ACCESS_COPY), dtype, count)
 
 
 class Machine:
@@ -56,10 +57,16 @@ class Machine:
         numbers = _sm_numbers(gpu, occupancy) | _memory_numbers(gpu, portion)
         numbers |= {"queue_line_mask": _queue_line_slots(gpu, code) - 1}
         numbers |= {"sms": portion.sms, "warps_per_block": warps_per_block}
+        numbers |= {
+            "gates": code["gate"].max() + 1,
+            "counted_scoreboards": sum(1 << int(number) for number in set(code["counted_barrier"]) - {NONE}),
+        }
         for name, value in numbers.items():
             self.state.hardware[name] = value
         self.state.instructions = len(code)
         self.state.code[: len(code)] = code
+        _, examples = np.unique(code["gate"], return_index=True)
+        self.state.gates[: len(examples)] = code[examples]
         self.layout = CounterLayout(
             {
                 Scope.SCHEDULER: portion.sms * gpu.sm.schedulers,
@@ -75,7 +82,6 @@ class Machine:
         self.sms = lazy_zeros(portion.sms, SM)
         for index, sm in enumerate(self.sms):
             _reset_sm(sm, index, gpu.sm.schedulers, occupancy)
-        self.sms["counted_mask"] = sum(1 << int(number) for number in set(code["counted_barrier"]) - {NONE})
         reserve_first_wave(self.states, self.sms)
         l2_bytes = gpu.l2.size_bytes * portion.capacity / numbers["partitions"]
         l2_ways = _lay_out(
@@ -95,14 +101,17 @@ def _queue_line_slots(gpu: Gpu, code: Array) -> int:
 
 def _reset_sm(sm: Record, index: int, schedulers: int, occupancy: Occupancy) -> None:
     sm.index, sm.now, sm.spare_blocks = index, -1, occupancy.block_slots
-    sm.lsu.op, sm.lsu.next_cycle = NONE, NEVER
-    sm.lsu.free_ops[:] = np.arange(MAX_OPS)[::-1]
-    sm.lsu.free_op_count = MAX_OPS
-    sm.lsu.queue_tails[:] = NONE
+    sm.next_arrival = sm.next_steps[:] = NEVER
+    lsu = sm.lsu
+    lsu.op = lsu.queue_heads[:] = lsu.queue_tails[:] = NONE
+    lsu.next_cycle = lsu.head_due[:] = NEVER
+    lsu.tournament[:] = NO_RETURN
+    lsu.free_ops[:], lsu.free_op_count = np.arange(MAX_OPS)[::-1], MAX_OPS
+    lsu.free_returns[:] = np.arange(MAX_PENDING_LINES)
     for number, scheduler in enumerate(sm.schedulers[:schedulers]):
-        scheduler.instance = index * schedulers + number
-        scheduler.spare_warps = len(range(number, occupancy.warp_slots, schedulers))
-        scheduler.next_cycle, scheduler.last_warp = NEVER, NONE
+        scheduler.number, scheduler.instance = number, index * schedulers + number
+        scheduler.spare_warps = scheduler.positions = len(range(number, occupancy.warp_slots, schedulers))
+        scheduler.next_wake = scheduler.wake[:] = NEVER
 
 
 def _lay_out(caches: Any, first_way: int, size_bytes: float, ways: int, replacement: str) -> int:

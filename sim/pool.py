@@ -1,22 +1,22 @@
-"""Streams of words, one for each warp, in a pool of linked pages."""
+"""Streams of words, one for each warp, in a pool of linked pages. NONE follows a stream's last word."""
 
 from cyclestack.sim.records import NONE
-from cyclestack.traces.jit import Array, Record, compiled, entry_point
+from cyclestack.traces.intrinsics import prefetch
+from cyclestack.traces.jit import Array, Record, compiled, entry_point, inlined
 
-PAGE_WORDS = 32
+PAGE_WORDS = 64
 _LINK = PAGE_WORDS - 1  # the word that links to the next page
 
 
-@compiled
-def take_word(feed: Record, pool: Array, stream: Record, rank: int) -> int:
-    position = stream.warps[rank].head
-    word = int(pool[position])
-    position += 1
-    if position & _LINK == _LINK:
-        following = pool[position]
-        _free_page(feed, pool, position // PAGE_WORDS)
-        position = following
-    stream.warps[rank].head = position
+@inlined
+def take_word(feed: Record, pool: Array, reader: Record) -> int:
+    """Give the word at `reader.head`, and move that on."""
+    word = int(pool[reader.head])
+    reader.head += 1
+    if reader.head & _LINK == _LINK:
+        page, reader.head = reader.head // PAGE_WORDS, pool[reader.head]
+        _free_page(feed, pool, page)
+        prefetch(pool, reader.head * pool.itemsize)
     return word
 
 
@@ -38,6 +38,7 @@ def _new_page(feed: Record, pool: Array) -> int:
     page = int(feed.free_page)
     feed.free_page = pool[page * PAGE_WORDS]
     feed.free_pages -= 1
+    prefetch(pool, feed.free_page * PAGE_WORDS * pool.itemsize)
     return page
 
 
@@ -65,6 +66,7 @@ def open_streams(machines: Array, pool: Array, blocks: Array, streams: Array) ->
         for rank in range(machines[0].hardware.warps_per_block):
             warp = stream.warps[rank]
             warp.head = warp.tail = _new_page(feed, pool) * PAGE_WORDS
+            pool[warp.tail] = NONE
             warp.seen = warp.exited = warp.group = warp.ended = 0
             warp.last_step = NONE
 
@@ -75,7 +77,7 @@ def close_stream(machine: Record, pool: Array, number: int) -> None:
     stream = feed.streams[number]
     for rank in range(machine.hardware.warps_per_block):
         while stream.warps[rank].head != stream.warps[rank].tail:
-            take_word(feed, pool, stream, rank)
+            take_word(feed, pool, stream.warps[rank])
         _free_page(feed, pool, stream.warps[rank].tail // PAGE_WORDS)
     feed.free_streams[feed.free_stream_count] = number
     feed.free_stream_count += 1

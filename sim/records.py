@@ -1,6 +1,7 @@
 """The engine's state. Numba passes a record as one pointer, so its functions stay small.
 
-Arrays have fixed capacities and run-time counts; pages that nothing touches cost no memory.
+Arrays have fixed capacities and run-time counts; pages that nothing touches cost no memory. The records that
+there are thousands of keep small numbers in narrow fields, since fetching them is much of the run time.
 """
 
 from typing import Any
@@ -25,6 +26,7 @@ from cyclestack.models.gpu import (
 from cyclestack.sim.causes import REASONS
 from cyclestack.sim.events import EVENTS, OCCURRENCE
 from cyclestack.traces.coalescing import MAX_LINES
+from cyclestack.traces.intrinsics import HOST_LINE_BYTES
 from cyclestack.traces.jit import record
 
 NEVER = 1 << 60
@@ -45,29 +47,36 @@ MAX_OPS = MAX_PENDING_LINES + MAX_SCHEDULERS * QUEUE_SLOTS + 2
 MAX_WAITING_BLOCKS = 4096
 MAX_STREAMS = MAX_SMS * MAX_BLOCKS_PER_SM + MAX_WAITING_BLOCKS
 MAX_MAIL = 12 * MAX_QUANTUM_CYCLES  # per SM and quantum
-RETURN_SLOTS = 2 * MAX_PENDING_LINES  # a slow entry keeps the later ones from being reused
 QUEUE_LINE_SLOTS = 2 * QUEUE_SLOTS * MAX_LINES  # also for the op that has left the queue
 NAMED_BARRIERS = 16
 RELEASE_HISTORY = 16
 # After the six ordinary scoreboards come Hopper's gsb0, and one that stands for the block's barrier.
 WARPGROUP_SCOREBOARD, BARRIER_SCOREBOARD, ALL_SCOREBOARDS = range(SCOREBOARDS, SCOREBOARDS + 3)
 UNIT_SLOTS = 16
+MAX_GATES = 2 * UNIT_SLOTS
 STACK_SLOTS = 1 << 20
 LOG_ROWS = 1 << 23
 SPAN_ROWS = 1 << 23
 
 
-def _ints(names: str) -> list[tuple[str, Any]]:
-    return [(name, np.int64) for name in names.split()]
+def _ints(names: str, dtype: type = np.int64) -> list[tuple[str, Any]]:
+    return [(name, dtype) for name in names.split()]
 
 
-def _table(name: str, *shape: int) -> tuple[str, Any, tuple[int, ...]]:
-    return (name, np.int64, shape)
+def _in_whole_lines(*fields: tuple[Any, ...]) -> np.dtype[Any]:
+    """Pad a record, so that in an array each one starts a line of the host's cache."""
+    padding = -record(*fields).itemsize % HOST_LINE_BYTES
+    return record(*fields, ("padding", np.uint8, (padding,))) if padding else record(*fields)
 
 
-# The numbers of a Gpu as the engine uses them; see `hardware.py`.
+def _table(name: str, *shape: int, dtype: type = np.int64) -> tuple[str, Any, tuple[int, ...]]:
+    return (name, dtype, shape)
+
+
+# The numbers of a Gpu as the engine uses them; see `machine.py`.
 HARDWARE = record(
     *_ints("""sms schedulers warp_policy blocks_per_sm warps_per_block ideal
+        gates counted_scoreboards
         private_lines queue_line_mask block_latency setup_ticks block_interval_ticks warp_interval_ticks
         read_window bank_words branch_cycles refetch_cycles switch_cycles barrier_cycles exit_cycles
         l0_lines constant_lines fetch_lines fetch_latency prefetch_lines instruction_miss constant_miss
@@ -82,7 +91,7 @@ HARDWARE = record(
 # A static instruction; see `decode.py`.
 STATIC = record(
     *_ints("""action pipe stall_cycles yields wait_mask write_barrier read_barrier scoreboard_reason
-        unit other_unit unit_cycles unit_slack unit_shared throttle latency dispatch_ticks
+        gate unit other_unit unit_cycles unit_slack unit_shared throttle latency dispatch_ticks
         queue most_lines loaded_words constant_line bypasses_l1 counted_barrier count barrier_id
         fetched_by_others contention_ticks"""),
     _table("bank_reads", 2, 2),  # [whether the reuse cache is warm][bank]
@@ -90,99 +99,132 @@ STATIC = record(
 
 # A dynamic instruction that a wait may be charged to. While its memory operation `op` is under
 # way, its signature is not final.
-BLAME = record(*_ints("instruction signature op"))
+BLAME = record(*_ints("instruction", np.int32), *_ints("signature op", np.int16))
 
-# A wait over [start, end) that is worth `amount` UNITs and has not been posted to the stacks yet.
-DEBT = record(*_ints("state start end amount"))
+# A wait that is worth `amount` UNITs and has not been posted to the stacks yet.
+DEBT = record(*_ints("amount start"), *_ints("cycles state", np.int32))
 
 SCOREBOARD = record(
-    *_ints("raised resolved release reason"),
+    *_ints("release raised"),
+    *_ints("unresolved reason", np.int32),
     ("blame", BLAME),  # the producer that releases it last
 )
 
-WARP = record(
-    *_ints("""slot scheduler instance block rank phase born last_issue running salt
-        stream step instruction signature raised_mask awaited_mask
-        stall_end hold_end hold_reason switch_end branch_end fetch_end constant_end
-        fetch_line ops_under_way drain_end barrier_id
-        shown_instruction reason since idle_mark share_since share_mark debt_count"""),
+# What can keep the ready warps at a gate from issuing; see `gates.py`.
+OPEN, DISPATCH_BUSY, OWN_THROTTLE, MIO_FULL = OBSTACLES = range(4)
+
+# A warp has a `slot` in its SM and a `position` in its scheduler, whose masks have a bit for each position.
+WARP = _in_whole_lines(
+    *_ints("""head step bit since idle_mark share_since share_mark
+        hold_end switch_end branch_end fetch_end constant_end drain_end salt"""),
+    *_ints("instruction shown_instruction fetch_line stream instance", np.int32),
+    *_ints(
+        """slot scheduler position block rank phase signature raised_mask awaited_mask
+        hold_reason ops_under_way barrier_id reason owes_fetch""",
+        np.int16,
+    ),
     ("previous", BLAME),
     ("last_op", BLAME),
-    ("debts", DEBT, (3,)),
+    *_ints("born block_serial"),
+    _table("gate_marks", len(OBSTACLES), 2),
     ("scoreboards", SCOREBOARD, (ALL_SCOREBOARDS,)),
-    _table("releases", ALL_SCOREBOARDS, RELEASE_HISTORY),  # after each of the latest resolutions, for DEPBAR
 )
 
 # An instruction on its way through the load-store unit. It has the fields of a BLAME too.
-OP = record(
-    *_ints("""warp instruction signature op due wavefronts shared_wavefronts lines first_line
-        lines_awaited arrives debt_count"""),
+OP = _in_whole_lines(
+    *_ints("due first_line"),
+    *_ints("instruction", np.int32),
+    *_ints(
+        "signature op warp action wavefronts shared_wavefronts lines lines_awaited debt_count expected",
+        np.int16,
+    ),
     ("debts", DEBT, (8,)),
 )
 
 FETCH_LINE = record(*_ints("tag ready"))
+QUEUED_LINE = record(*_ints("word l1_set"))
 
-SCHEDULER = record(
-    *_ints("""instance next_cycle warp_count spare_warps last_warp accounted idle_cycles share
-        share_step share_remainder has_throttled
-        dispatch_free dispatch_debt queue_head queue_tail global_queued queue_free lines_tail"""),
-    _table("warps", MAX_WARPS_PER_SCHEDULER),  # slots, oldest first
+# `cycles` has, for each obstacle, all the cycles in which it stood and those of them with no issue.
+GATE = record(*_ints("warps obstacle since idle_mark"), _table("cycles", len(OBSTACLES), 2))
+
+SCHEDULER = _in_whole_lines(
+    *_ints("""number instance next_wake positions resident warp_count spare_warps oldest_warp
+        accounted idle_cycles share share_step share_remainder
+        last_warp running expected used_gates met_busy_pipe met_full_queue awaits_queue
+        dispatch_free dispatch_debt queue_head queue_tail global_queued lines_head lines_tail"""),
+    _table("wake", MAX_WARPS_PER_SCHEDULER),  # when each warp next looks at what it waits for
+    _table("stall_end", MAX_WARPS_PER_SCHEDULER),
+    _table("order", MAX_WARPS_PER_SCHEDULER),  # of the warps that can issue, the lowest does
+    _table("bank_free", 2),
     _table("unit_free", UNIT_SLOTS),
     _table("unit_accepts", UNIT_SLOTS),
-    _table("bank_free", 2),
-    _table("queue", QUEUE_SLOTS),
+    _table("queue", QUEUE_SLOTS, dtype=np.int16),
+    ("gates", GATE, (MAX_GATES,)),
     ("l0", FETCH_LINE, (MAX_FETCH_BYTES // LINE_BYTES,)),
-    _table("queue_lines", QUEUE_LINE_SLOTS),
+    ("queue_lines", QUEUED_LINE, (QUEUE_LINE_SLOTS,)),
 )
 
 BLOCK = record(
     *_ints("stream live_warps running_warps waiting_warps"),
-    _table("warps", MAX_WARPS_PER_BLOCK),  # their slots
-    _table("arrived", NAMED_BARRIERS),
+    _table("warps", MAX_WARPS_PER_BLOCK, dtype=np.int16),  # their slots
+    _table("arrived", NAMED_BARRIERS, dtype=np.int16),
 )
 
 # Where a cache lies in the array of all WAYs.
-CACHE = record(*_ints("first_way sets ways replacement looked_at evictions"))
+CACHE = record(*_ints("first_way sets ways replacement evictions"))
 # In L2, `ready` is a tick, and `written` counts each sector's words while it is only partly written.
-# In L1, `ready` is 1 + the RETURN that fills the line; `dirty` sectors wait to be sent until `written`.
+# In L1, `ready` is the ticket of the RETURN that fills the line; `dirty` sectors are sent at `written`.
 WAY = record(*_ints("valid dirty ready written"))
 
 # A line that a load awaits; see `returns.py`.
-RETURN = record(*_ints("op reply_at due sectors missed_l2 behind previous returned"))
+RETURN = record(
+    *_ints("ticket reply_at earliest due behind following"),
+    *_ints("op queue sectors missed_l2", np.int16),
+)
 
-LSU = record(
-    *_ints("""next_cycle op line packets front_free turn data_free_ticks request_free_ticks reply_free_ticks
-        returns_head returns_timed returns_tail returns_pending heap_size
-        stores_sent last_ack free_op_count"""),
+LSU = _in_whole_lines(
+    ("returns", RETURN, (MAX_PENDING_LINES,)),
+    *_ints("""next_cycle op line packets front_free turn
+        data_free_ticks request_free_ticks reply_free_ticks
+        tickets returns_pending untimed_count stores_sent last_ack free_op_count"""),
     ("l1", CACHE),
-    _table("free_ops", MAX_OPS),
-    _table("store_acks", MAX_PENDING_LINES),
+    _table("head_due", MAX_SCHEDULERS),  # when each scheduler's queue can next give an op
+    _table("queue_free", MAX_SCHEDULERS),
+    _table("tournament", 2 * MAX_RETURN_QUEUES),
+    _table("queue_heads", MAX_RETURN_QUEUES),
     _table("queue_tails", MAX_RETURN_QUEUES),
-    _table("heap", MAX_PENDING_LINES + 1),
-    ("returns", RETURN, (RETURN_SLOTS,)),
+    _table("queue_due", MAX_RETURN_QUEUES),  # when the last timed entry of each is
+    _table("queue_untimed", MAX_RETURN_QUEUES, dtype=np.int16),
+    _table("free_ops", MAX_OPS, dtype=np.int16),
+    _table("store_acks", MAX_PENDING_LINES),
+    _table("free_returns", MAX_PENDING_LINES, dtype=np.int16),
+    _table("untimed", MAX_PENDING_LINES),
 )
 
 # From an SM to the memory system or the dispatcher.
-MAIL = record(*_ints("cycle kind sm slot line sectors instruction"))
+MAIL = record(*_ints("cycle kind sm slot line sectors instruction l2_set"))
 READ, WRITE, MERGED_WRITE, UPDATE, FETCH_AND_UPDATE, FLUSH, BLOCK_DONE, ROOM, REFILL = range(9)
 
 ARRIVAL = record(*_ints("cycle stream"))
 
-SM = record(
-    *_ints("""index now counted_mask spare_blocks next_scheduler seats_reserved
-        arrivals_head arrivals_tail launch_free_ticks mail_count"""),
-    _table("unit_free", UNIT_SLOTS),
-    _table("seats", MAX_BLOCKS_PER_SM),  # for each block to come, the scheduler of its first warp
-    _table("wake", MAX_WARPS),
-    ("arrivals", ARRIVAL, (MAX_BLOCKS_PER_SM,)),
-    ("blocks", BLOCK, (MAX_BLOCKS_PER_SM,)),
-    ("lsu", LSU),
+SM = _in_whole_lines(
     ("warps", WARP, (MAX_WARPS,)),
     ("schedulers", SCHEDULER, (MAX_SCHEDULERS,)),
+    ("ops", OP, (MAX_OPS,)),
+    ("mail", MAIL, (MAX_MAIL,)),
+    ("lsu", LSU),
+    *_ints("""index now next_arrival recent_issues spare_blocks next_scheduler seats_reserved
+        arrivals_head arrivals_tail launch_free_ticks mail_count"""),
+    _table("next_steps", MAX_SCHEDULERS),  # the next cycle in which each scheduler has anything to do
+    _table("unit_free", UNIT_SLOTS),
+    _table("seats", MAX_BLOCKS_PER_SM),  # for each block to come, the scheduler of its first warp
+    ("arrivals", ARRIVAL, (MAX_BLOCKS_PER_SM,)),
+    ("blocks", BLOCK, (MAX_BLOCKS_PER_SM,)),
     ("constants", FETCH_LINE, (MAX_FETCH_BYTES // LINE_BYTES,)),
     ("fetched", FETCH_LINE, (MAX_FETCH_BYTES // LINE_BYTES,)),
-    ("mail", MAIL, (MAX_MAIL,)),
-    ("ops", OP, (MAX_OPS,)),
+    ("fetch_debts", DEBT, (MAX_WARPS,)),  # charged to the instruction awaited, once that has issued
+    # When each of a scoreboard's latest resolutions released it, for DEPBAR.
+    _table("releases", MAX_WARPS, ALL_SCOREBOARDS, RELEASE_HISTORY),
 )
 
 # The steps of one warp and of one block in the pool; see `pool.py`. The last three are masks of lanes.
@@ -222,14 +264,16 @@ SHOWN, CHARGED = range(2)
 NOWHERE, IN_L2, IN_L1_AND_L2 = range(3)
 
 MACHINE = record(
+    _table("tags", (MAX_L2_BYTES + MAX_SMS * MAX_L1_BYTES) // LINE_BYTES + (MAX_SMS + 2) * 64),
     ("hardware", HARDWARE),
-    *_ints("instructions issued mail_count log_count span_count records_spans stack_count"),
+    *_ints("instructions issued mail_count log_count early_count span_count records_spans stack_count"),
+    ("debt", DEBT),  # the one being charged
     _table("first_counters", len(EVENTS)),
+    ("gates", STATIC, (MAX_GATES,)),  # an instruction that passes through each
     _table("mail_starts", MAX_QUANTUM_CYCLES + 1),
     ("dispatcher", DISPATCHER),
     ("memory", MEMORY),
     ("feed", FEED),
-    _table("tags", (MAX_L2_BYTES + MAX_SMS * MAX_L1_BYTES) // LINE_BYTES + (MAX_SMS + 2) * 64),
     ("code", STATIC, (MAX_INSTRUCTIONS,)),
     _table("tallies", MAX_INSTRUCTIONS, len(EVENTS)),
     _table("warp_states", MAX_INSTRUCTIONS, len(REASONS), 2),  # all cycles, and those with no issue
@@ -237,5 +281,6 @@ MACHINE = record(
     ("stacks", STACK_ENTRY, (STACK_SLOTS,)),
     ("mail", MAIL, (MAX_SMS * MAX_MAIL,)),
     ("log", OCCURRENCE, (LOG_ROWS,)),
+    ("early", OCCURRENCE, (LOG_ROWS,)),  # events that are known before their cycle
     ("spans", SPAN, (SPAN_ROWS,)),
 )

@@ -1,100 +1,143 @@
 """Lines that loads await from L2. The warps that share a return queue get theirs in order.
 
-Entries are numbered as they are made. One is *timed* once its reply, the entry before it in its queue and
-the entry that brings its data are; it then sits in a heap by the cycle at which it is due.
+An entry's ticket has its serial number over its slot. It is *timed* once its reply, the entry before it in
+its queue and the entry that brings its data are. A tournament among the queues' heads finds the next one due.
 """
 
-from cyclestack.sim.records import NEVER, NONE, RETURN_SLOTS, TICKS
-from cyclestack.traces.jit import Record, compiled
+from cyclestack.models.gpu import MAX_PENDING_LINES, MAX_RETURN_QUEUES
+from cyclestack.sim.records import NEVER, NONE, TICKS
+from cyclestack.traces.intrinsics import prefetch
+from cyclestack.traces.jit import Record, compiled, inlined
+
+# A place in the tournament holds the cycle, then the low bits of the serial number, then the queue.
+_SERIALS = 1 << 18
+_PER_CYCLE = _SERIALS * MAX_RETURN_QUEUES
+_ROUNDS = MAX_RETURN_QUEUES.bit_length() - 1
+NO_RETURN = (1 << 63) - 1
 
 
-@compiled
+@inlined
+def _entry(lsu: Record, ticket: int) -> Record:
+    return lsu.returns[ticket % MAX_PENDING_LINES]
+
+
+@inlined
 def has_credit(machine: Record, lsu: Record) -> bool:
-    in_ring = lsu.returns_tail - lsu.returns_head
-    return bool(lsu.returns_pending < machine.hardware.pending_lines and in_ring < RETURN_SLOTS // 2)
+    return bool(lsu.returns_pending < machine.hardware.pending_lines)
 
 
-@compiled
-def is_pending(lsu: Record, number: int) -> bool:
-    return bool(number >= lsu.returns_head and not lsu.returns[number % RETURN_SLOTS].returned)
+@inlined
+def is_pending(lsu: Record, ticket: int) -> bool:
+    return bool(ticket > 0 and _entry(lsu, ticket).ticket == ticket)
 
 
 @compiled
 def await_line(machine: Record, sm: Record, op: Record, reply_at: int, sectors: int, behind: int) -> int:
-    """Make an entry that `op` waits for, and give its slot. `behind` is the entry that brings its data."""
-    lsu = sm.lsu
-    number, queue = int(lsu.returns_tail), op.warp % machine.hardware.return_queues
-    entry = lsu.returns[number % RETURN_SLOTS]
-    entry.op, entry.reply_at, entry.sectors, entry.behind = op.op, reply_at, sectors, behind
-    entry.previous = lsu.queue_tails[queue] if is_pending(lsu, lsu.queue_tails[queue]) else NONE
-    entry.due, entry.missed_l2, entry.returned = NEVER, 0, 0
-    lsu.queue_tails[queue] = number
-    lsu.returns_tail += 1
+    """Make an entry that `op` waits for, and give its ticket. `behind` is the entry that brings its data."""
+    lsu, queue = sm.lsu, op.warp % machine.hardware.return_queues
+    lsu.tickets += MAX_PENDING_LINES
+    ticket = int(lsu.tickets + lsu.free_returns[lsu.returns_pending])
     lsu.returns_pending += 1
     op.lines_awaited += 1
-    _time(lsu, number)
-    return number % RETURN_SLOTS
+    entry = _entry(lsu, ticket)
+    entry.ticket, entry.op, entry.sectors, entry.missed_l2 = ticket, op.op, sectors, 0
+    entry.queue, entry.following, entry.behind = queue, NONE, behind
+    entry.reply_at, entry.earliest, entry.due = reply_at, 0, NEVER
+    if lsu.queue_heads[queue] == NONE:
+        lsu.queue_heads[queue] = ticket
+    else:
+        _entry(lsu, lsu.queue_tails[queue]).following = ticket
+    lsu.queue_tails[queue] = ticket
+    _follow(lsu, entry)
+    if reply_at == NEVER or entry.behind != NONE or lsu.queue_untimed[queue]:
+        lsu.untimed[lsu.untimed_count] = ticket
+        lsu.untimed_count += 1
+        lsu.queue_untimed[queue] += 1
+    else:
+        _time(lsu, entry)
+    return ticket
+
+
+@inlined
+def expect_reply(lsu: Record, ticket: int) -> None:
+    prefetch(_entry(lsu, ticket), 0)
+
+
+@inlined
+def take_reply(lsu: Record, ticket: int, reply_at: int, missed_l2: bool) -> None:
+    entry = _entry(lsu, ticket)
+    entry.reply_at, entry.missed_l2 = reply_at, missed_l2
 
 
 @compiled
 def time_returns(lsu: Record) -> None:
     """Call when L2 has answered every request so far."""
-    for number in range(max(lsu.returns_timed, lsu.returns_head), lsu.returns_tail):
-        if lsu.returns[number % RETURN_SLOTS].due == NEVER:
-            _time(lsu, number)
-    lsu.returns_timed = lsu.returns_tail
+    for i in range(lsu.untimed_count):
+        entry = _entry(lsu, lsu.untimed[i])
+        lsu.queue_untimed[entry.queue] = 0
+        _follow(lsu, entry)
+        _time(lsu, entry)
+    lsu.untimed_count = 0
+
+
+@inlined
+def _follow(lsu: Record, entry: Record) -> None:
+    """Take over the time of the entry that brings the data as soon as it has one: its slot may be reused."""
+    if entry.behind != NONE and _entry(lsu, entry.behind).due != NEVER:
+        bringer = _entry(lsu, entry.behind)
+        entry.earliest, entry.missed_l2, entry.behind = bringer.due, bringer.missed_l2, NONE
+
+
+@inlined
+def _time(lsu: Record, entry: Record) -> None:
+    entry.due = lsu.queue_due[entry.queue] = max(entry.reply_at, entry.earliest, lsu.queue_due[entry.queue])
+    if lsu.queue_heads[entry.queue] == entry.ticket:
+        _enter_head(lsu, entry.queue)
 
 
 @compiled
-def _time(lsu: Record, number: int) -> None:
-    entry = lsu.returns[number % RETURN_SLOTS]
-    due = entry.reply_at
-    if entry.previous != NONE:
-        due = max(due, lsu.returns[entry.previous % RETURN_SLOTS].due)
-    if entry.behind != NONE:
-        due = max(due, lsu.returns[entry.behind % RETURN_SLOTS].due)
-        entry.missed_l2 = lsu.returns[entry.behind % RETURN_SLOTS].missed_l2
-    if due == NEVER:
-        return
-    entry.due = due
-    lsu.heap_size += 1
-    place = lsu.heap_size
-    while place > 1 and _sooner(lsu, number, lsu.heap[place // 2]):
-        lsu.heap[place] = lsu.heap[place // 2]
+def _enter_head(lsu: Record, queue: int) -> None:
+    head, key = lsu.queue_heads[queue], NO_RETURN
+    if head != NONE and _entry(lsu, head).due != NEVER:
+        key = (
+            _entry(lsu, head).due * _PER_CYCLE
+            + head // MAX_PENDING_LINES % _SERIALS * MAX_RETURN_QUEUES
+            + queue
+        )
+        prefetch(_entry(lsu, _entry(lsu, head).following), 0)
+    place = MAX_RETURN_QUEUES + queue
+    for _ in range(_ROUNDS):
+        lsu.tournament[place] = key
+        key = min(key, lsu.tournament[place ^ 1])
         place //= 2
-    lsu.heap[place] = number
+    lsu.tournament[1] = key
 
 
-@compiled
-def _sooner(lsu: Record, first: int, second: int) -> bool:
-    first_due, second_due = lsu.returns[first % RETURN_SLOTS].due, lsu.returns[second % RETURN_SLOTS].due
-    return bool(first_due < second_due or (first_due == second_due and first < second))
+@inlined
+def head_of(lsu: Record, queue: int) -> Record:
+    return _entry(lsu, lsu.queue_heads[queue])
 
 
-@compiled
+@inlined
+def head_due(lsu: Record, queue: int) -> int:
+    key = lsu.tournament[MAX_RETURN_QUEUES + queue]
+    return NEVER if key == NO_RETURN else int(key // _PER_CYCLE)
+
+
+@inlined
 def next_return(lsu: Record) -> int:
-    if not lsu.heap_size:
+    if lsu.tournament[1] == NO_RETURN:
         return NEVER
-    return int(max(lsu.returns[lsu.heap[1] % RETURN_SLOTS].due, lsu.reply_free_ticks // TICKS))
+    return int(max(lsu.tournament[1] // _PER_CYCLE, lsu.reply_free_ticks // TICKS))
 
 
 @compiled
-def take_return(lsu: Record) -> int:
-    """Remove the entry that is due first, and give its slot."""
-    slot, last = int(lsu.heap[1] % RETURN_SLOTS), lsu.heap[lsu.heap_size]
-    lsu.heap_size -= 1
-    place = 1
-    while 2 * place <= lsu.heap_size:
-        child = 2 * place
-        if child < lsu.heap_size and _sooner(lsu, lsu.heap[child + 1], lsu.heap[child]):
-            child += 1
-        if _sooner(lsu, last, lsu.heap[child]):
-            break
-        lsu.heap[place] = lsu.heap[child]
-        place = child
-    lsu.heap[place] = last
-    lsu.returns[slot].returned = 1
+def take_return(lsu: Record) -> Record:
+    """Remove the entry that is due first. It keeps its contents until the next one is made."""
+    queue = lsu.tournament[1] % MAX_RETURN_QUEUES
+    entry = head_of(lsu, queue)
     lsu.returns_pending -= 1
-    while lsu.returns_head < lsu.returns_tail and lsu.returns[lsu.returns_head % RETURN_SLOTS].returned:
-        lsu.returns_head += 1
-    return slot
+    lsu.free_returns[lsu.returns_pending] = entry.ticket % MAX_PENDING_LINES
+    lsu.queue_heads[queue], entry.ticket = entry.following, NONE
+    _enter_head(lsu, queue)
+    return entry

@@ -1,91 +1,67 @@
 """One warp scheduler: at most one issue a cycle, from the warps that are ready."""
 
-from typing import get_args
-
-from cyclestack.models.gpu import WarpPolicy
-from cyclestack.sim.causes import (
-    DISPATCH_STALL,
-    MATH_PIPE_THROTTLE,
-    NOT_SELECTED,
-    PIPE_BUSY,
-    QUEUE_FULL,
-)
 from cyclestack.sim.events import WARPS_EXITED
-from cyclestack.sim.issue import hazard, issue
-from cyclestack.sim.ledger import account_idle, count_warps, emit, show
+from cyclestack.sim.gates import check_gates, join_gate, leave_gate
+from cyclestack.sim.issue import issue
+from cyclestack.sim.ledger import account_idle, count_warps, emit
 from cyclestack.sim.mail import send
-from cyclestack.sim.records import BLOCK_DONE, MAX_WARPS_PER_BLOCK, NEVER, NONE, ROOM
-from cyclestack.sim.seats import reserve_seat
+from cyclestack.sim.records import BLOCK_DONE, NEVER, ROOM
+from cyclestack.sim.seats import reserve_seat, warp_at
 from cyclestack.sim.warp import GONE, READY, RETIRING, advance
-from cyclestack.traces.jit import Array, Record, compiled
-
-WARP_POLICIES = get_args(WarpPolicy)
-_OLDEST_BLOCK, _GREEDY_YOUNGEST, _GREEDY_OLDEST, _ROUND_ROBIN = range(len(WARP_POLICIES))
-_REST_BITS = 20
-
-
-@compiled
-def _priority(policy: int, scheduler: Record, warp: Record, now: int) -> int:
-    """Of the warps that can issue, the one with the highest priority does; of equals, the oldest."""
-    rested = min(now - warp.last_issue, (1 << _REST_BITS) - 1)
-    greedy = warp.slot == scheduler.last_warp
-    if policy == _OLDEST_BLOCK:
-        # What stall samples show: a warp keeps its turn until it yields or has to wait. After those
-        # that have one comes the oldest block, whose warps take turns.
-        has_turn = warp.running and not warp.signature & QUEUE_FULL
-        seniority = (now - warp.born) << _REST_BITS | rested
-        return int((NEVER if greedy else NEVER // 2 + seniority) if has_turn else seniority)
-    if policy == _ROUND_ROBIN:
-        return int(rested)
-    if policy == _GREEDY_YOUNGEST:
-        return int(NEVER if greedy else warp.born * MAX_WARPS_PER_BLOCK + warp.rank)
-    return NEVER if greedy else 0
+from cyclestack.sim.warp_policy import choose, note_issue
+from cyclestack.traces.intrinsics import lowest_bit
+from cyclestack.traces.jit import Array, Record, compiled, inlined
 
 
 @compiled
 def step_scheduler(machine: Record, sm: Record, pool: Array, scheduler: Record, now: int) -> None:
     account_idle(sm, scheduler, now)
-    scheduler.next_cycle = next_cycle = NEVER
-    chosen, best, eligible, rank = NONE, NONE, 0, 0
-    while rank < scheduler.warp_count:
-        slot = scheduler.warps[rank]
-        if sm.wake[slot] <= now:
-            warp = sm.warps[slot]
-            if warp.phase < READY:
-                advance(machine, sm, pool, warp, now)
-            if warp.phase == RETIRING:
-                _retire(machine, sm, scheduler, rank, now)
-                continue
-            if warp.phase == READY:
-                reason, until = hazard(machine, scheduler, machine.code[warp.instruction], now)
-                show(machine, scheduler, warp, warp.instruction, reason, now)
-                if reason == NOT_SELECTED:
-                    eligible += 1
-                    priority = _priority(machine.hardware.warp_policy, scheduler, warp, now)
-                    if priority > best:
-                        chosen, best = slot, priority
-                else:
-                    if reason != DISPATCH_STALL:
-                        warp.signature |= PIPE_BUSY if reason == MATH_PIPE_THROTTLE else QUEUE_FULL
-                    sm.wake[slot] = until
-                    scheduler.has_throttled |= until == NEVER
-        if sm.wake[slot] > now:
-            next_cycle = min(next_cycle, sm.wake[slot])
-        rank += 1
-    if chosen != NONE:
-        issue(machine, sm, pool, sm.warps[chosen], now)
-        advance(machine, sm, pool, sm.warps[chosen], now + 1)
-        next_cycle = now + 1 if eligible > 1 else min(next_cycle, sm.wake[chosen])
-    scheduler.next_cycle = min(scheduler.next_cycle, next_cycle)
+    if scheduler.next_wake <= now:
+        _wake_warps(machine, sm, pool, scheduler, now)
+    eligible, next_cycle = check_gates(machine, sm, scheduler, now)
+    if eligible:
+        warp = warp_at(machine, sm, scheduler, choose(machine.hardware.warp_policy, scheduler, eligible))
+        leave_gate(machine, scheduler, warp, now)
+        issue(machine, sm, pool, warp, now)
+        note_issue(machine.hardware.warp_policy, scheduler, warp, now)
+        advance(machine, sm, pool, warp, now + 1)
+        scheduler.next_wake = min(scheduler.next_wake, scheduler.wake[warp.position])
+        if eligible & eligible - 1:
+            next_cycle = now + 1
+    sm.next_steps[scheduler.number] = min(scheduler.next_wake, next_cycle)
+
+
+@inlined
+def _wake_warps(machine: Record, sm: Record, pool: Array, scheduler: Record, now: int) -> None:
+    """Move on the warps whose waits have ended, and bring those that are ready to their gates."""
+    due, next_wake = 0, NEVER
+    for position in range(scheduler.positions):
+        wake = scheduler.wake[position]
+        due |= int(wake <= now) << position
+        next_wake = min(next_wake, wake if wake > now else NEVER)
+    scheduler.next_wake = next_wake
+    while due:
+        position = lowest_bit(due)
+        due &= due - 1
+        warp = warp_at(machine, sm, scheduler, position)
+        if warp.phase < READY:
+            advance(machine, sm, pool, warp, now)
+        if warp.phase < READY:
+            scheduler.next_wake = min(scheduler.next_wake, scheduler.wake[position])
+            continue
+        scheduler.wake[position] = NEVER
+        if warp.phase == RETIRING:
+            _retire(machine, sm, scheduler, warp, now)
+        else:
+            join_gate(machine, scheduler, warp, now)
 
 
 @compiled
-def _retire(machine: Record, sm: Record, scheduler: Record, rank: int, now: int) -> None:
-    warp = sm.warps[scheduler.warps[rank]]
+def _retire(machine: Record, sm: Record, scheduler: Record, warp: Record, now: int) -> None:
     emit(machine, WARPS_EXITED, sm.index, 0, now, 1)
-    count_warps(scheduler, -1)
-    for later in range(rank, scheduler.warp_count):
-        scheduler.warps[later] = scheduler.warps[later + 1]
+    scheduler.resident &= ~warp.bit
+    count_warps(machine, sm, scheduler)
+    machine.feed.streams[warp.stream].warps[warp.rank].head = warp.head
     block = sm.blocks[warp.block]
     block.live_warps -= 1
     warp.phase = GONE

@@ -12,10 +12,10 @@ from cyclestack.models.gpu import Gpu
 from cyclestack.sim.counters.readout import Readout
 from cyclestack.sim.decode import decode
 from cyclestack.sim.dispatcher import NEEDS_BLOCKS, dispatch
-from cyclestack.sim.events import OCCURRENCE, CounterLayout
+from cyclestack.sim.events import CounterLayout
 from cyclestack.sim.l2 import serve_memory
-from cyclestack.sim.ledger import take_events
-from cyclestack.sim.machine import Machine, lazy_zeros
+from cyclestack.sim.ledger import log_early_events
+from cyclestack.sim.machine import Machine
 from cyclestack.sim.mail import collect_mail
 from cyclestack.sim.occupancy import occupancy
 from cyclestack.sim.plan import Plan
@@ -24,12 +24,12 @@ from cyclestack.sim.records import LOG_ROWS, NEVER, SPAN_ROWS, STACK_SLOTS
 from cyclestack.sim.sm import advance_sm
 from cyclestack.sim.supply import Supply
 from cyclestack.sim.timeline import Timeline
-from cyclestack.traces.jit import Array
+from cyclestack.traces.jit import Array, specialised
 from cyclestack.traces.trace import Trace
 
 Process: TypeAlias = Generator[simpy.Event, Any, None]
 
-_BATCH_ROWS = 1 << 13
+_BATCH_ROWS = 1 << 17
 
 
 class Observer(Protocol):
@@ -69,7 +69,10 @@ class Simulation:
         self.machine.state.hardware.private_lines = plan.sharing.private_lines
         self._quantum_cycles = min(quantum_cycles or NEVER, self.machine.quantum_cycles)
         self._supply = Supply(self.machine, trace, plan.open(trace), plan.blocks)
-        self._batch = lazy_zeros(LOG_ROWS, OCCURRENCE)
+        machine = self.machine
+        self._advance_sm = specialised(
+            advance_sm, machine.states, machine.sms, 0, self._supply.pool, machine.ways, 0
+        )
         self._checkpoints: list[Recording] = []
         self._start_cycle = self._end_cycle = 0
         self._tick: simpy.Event = self.env.timeout(0)
@@ -115,33 +118,39 @@ class Simulation:
             yield self._tick
 
     def _dispatcher(self) -> Process:
-        machine, supply, dispatcher = self.machine, self._supply, self.machine.state.dispatcher
+        machine, supply, completed = (
+            self.machine,
+            self._supply,
+            self.machine.states["dispatcher"]["completed"],
+        )
         while True:
             while need := dispatch(machine.states, machine.sms, supply.pool):
                 if need == NEEDS_BLOCKS:
                     supply.start_blocks()
                 else:
                     supply.continue_block()
-            if dispatcher["completed"] == len(self.plan.blocks):
+            if completed[0] == len(self.plan.blocks):
                 self.finished.succeed()
                 return
             yield self._tick
 
     def _sm(self, index: int) -> Process:
         states, sms, ways, supply = self.machine.states, self.machine.sms, self.machine.ways, self._supply
+        advance = self._advance_sm
         while True:
-            advance_sm(states, sms, index, supply.pool, ways, self._end_cycle)
+            advance(states, sms, index, supply.pool, ways, self._end_cycle)
             yield self._tick
 
     def _recorder(self) -> Process:
         states = self.machine.states
         issued, logged, spanned = states["issued"], states["log_count"], states["span_count"]
         due = [*self.plan.checkpoints, NEVER]
+        early = states["early_count"]
         held_back = 0
         while True:
-            if logged[0] > held_back + _BATCH_ROWS or spanned[0] > _BATCH_ROWS:
+            if logged[0] + early[0] > held_back + _BATCH_ROWS or spanned[0] > _BATCH_ROWS:
                 self._hand_over(self._start_cycle)
-                held_back = int(logged[0])
+                held_back = int(early[0])
             while issued[0] >= due[0] and self._start_cycle % self.machine.quantum_cycles == 0:
                 self._checkpoints.append(Recording.of(self.machine, self._start_cycle))
                 due.pop(0)
@@ -149,13 +158,15 @@ class Simulation:
 
     def _hand_over(self, until_cycle: int) -> None:
         state = self.machine.state
-        if state.log_count > LOG_ROWS or state.span_count > SPAN_ROWS or state.stack_count > STACK_SLOTS // 2:
+        rows = state["log_count"] + state["early_count"]
+        if rows >= LOG_ROWS or state["span_count"] > SPAN_ROWS or state["stack_count"] > STACK_SLOTS // 2:
             raise InputError(f"{self.gpu.name}: too many events at once to record; simulate fewer SMs")
-        events = self._batch[: take_events(self.machine.states, until_cycle, self._batch)]
+        log_early_events(self.machine.states, until_cycle)
+        events = state["log"][: state["log_count"]]
         if until_cycle == NEVER:  # writes may still be on their way when the last warp exits
             until_cycle = max(int(np.max(events["cycle"], initial=0)) + 1, self._end_cycle)
         for event_listener in self.event_listeners:
             event_listener(events, until_cycle)
         for span_listener in self.span_listeners:
-            span_listener(state.spans[: state.span_count])
-        state.span_count = 0
+            span_listener(state["spans"][: state["span_count"]])
+        state["log_count"] = state["span_count"] = 0

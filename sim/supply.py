@@ -22,6 +22,10 @@ class Supply:
         self._footprint = np.zeros(1, FOOTPRINT)
         self._batch = 1
         machine.state.dispatcher.blocks = len(blocks)
+        # Views of single fields are far quicker from Python than the record's attributes.
+        self._fresh_page = machine.states["feed"]["fresh_page"]
+        self._refill_stream = machine.states["dispatcher"]["refill_stream"]
+        self._block_of_stream = machine.states["feed"]["streams"]["block"][0]
 
     def start_blocks(self) -> None:
         """Read the first slice of the next few blocks. Short blocks come many at a time."""
@@ -39,9 +43,7 @@ class Supply:
         )
 
     def continue_block(self) -> None:
-        state = self._machine.state
-        stream = state.dispatcher.refill_stream
-        self._load(np.array([state.feed.streams[stream].block]), np.array([stream]))
+        self._load(self._block_of_stream[self._refill_stream], self._refill_stream.copy())
 
     def _load(self, blocks: Array, streams: Array) -> int:
         chunk = self._reader.read(blocks, SLICE_STEPS)
@@ -64,7 +66,7 @@ class Supply:
         return steps
 
     def _reserve(self, words: int) -> None:
-        used = int(self._machine.state.feed.fresh_page) * PAGE_WORDS
+        used = int(self._fresh_page[0]) * PAGE_WORDS
         if used + words > len(self.pool):
             larger = np.zeros(2 * (used + words), np.int64)
             larger[:used] = self.pool[:used]

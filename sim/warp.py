@@ -22,10 +22,10 @@ from cyclestack.sim.pool import take_word
 from cyclestack.sim.records import BARRIER_SCOREBOARD, NEVER, NONE, REFILL
 from cyclestack.sim.scoreboard import released_at
 from cyclestack.sim.words import SWITCHED, instruction_of, slice_of
-from cyclestack.traces.coalescing import count_bits
+from cyclestack.traces.intrinsics import lowest_bit
 from cyclestack.traces.jit import Array, Record, compiled
 
-# A warp's phases, in order. Those before READY end at the cycle in `sm.wake`, or earlier if woken.
+# A warp's phases, in order. Those before READY end at the cycle in `scheduler.wake`, or earlier if woken.
 FETCHING, WAITING, PROBING, EXITING, READY, RETIRING = range(1, 7)
 GONE = 0
 
@@ -38,8 +38,9 @@ def advance(machine: Record, sm: Record, pool: Array, warp: Record, now: int) ->
         _fetch_step(machine, sm, pool, warp, now)
     # Until a jump is resolved, the program counter points behind the last instruction.
     behind = min(warp.previous.instruction + 1, machine.instructions - 1)
-    if now < warp.stall_end:
-        shown, reason, until = behind, WAIT, warp.stall_end
+    stall_end = scheduler.stall_end[warp.position]
+    if now < stall_end:
+        shown, reason, until = behind, WAIT, stall_end
     elif now < warp.hold_end:
         shown, reason, until = behind, warp.hold_reason, warp.hold_end
     elif warp.phase == FETCHING:  # the trace has not caught up
@@ -57,33 +58,35 @@ def advance(machine: Record, sm: Record, pool: Array, warp: Record, now: int) ->
         reason, until = _await_operands(machine, sm, warp, now)
     if until > now:
         show(machine, scheduler, warp, shown, reason, now)
-        warp.running &= reason == WAIT
+        scheduler.running &= ~(0 if reason == WAIT else warp.bit)
     elif warp.phase == EXITING:
-        drained_last = warp.drain_end > max(warp.switch_end, warp.stall_end)
+        drained_last = warp.drain_end > max(warp.switch_end, stall_end)
         charge_wait(machine, sm, warp, warp.last_op if drained_last else warp.previous, STALLED, now)
         show(machine, scheduler, warp, NONE, reason, now)
         warp.phase = RETIRING
-    sm.wake[warp.slot] = until
+    scheduler.wake[warp.position] = until
 
 
 @compiled
 def _fetch_step(machine: Record, sm: Record, pool: Array, warp: Record, now: int) -> None:
     stream = machine.feed.streams[warp.stream]
-    if stream.warps[warp.rank].head == stream.warps[warp.rank].tail:
+    if pool[warp.head] == NONE:
         # A block that sampling cut short may end between a deferred barrier and its release.
-        at_barrier = released_at(warp, BARRIER_SCOREBOARD, 0) == NEVER
+        at_barrier = released_at(sm, warp, BARRIER_SCOREBOARD, 0) == NEVER
         if at_barrier:
             warp.hold_reason, warp.hold_end = BARRIER, NEVER
         elif stream.warps[warp.rank].ended or stream.finished:
             warp.phase = EXITING
             warp.previous.instruction = max(warp.previous.instruction, 0)
-            warp.switch_end = warp.stall_end + machine.hardware.exit_cycles
+            warp.switch_end = (
+                sm.schedulers[warp.scheduler].stall_end[warp.position] + machine.hardware.exit_cycles
+            )
             sm.blocks[warp.block].running_warps -= 1
             release_if_all_wait(machine, sm, warp.block, now)
         else:
             _ask_for_refill(sm, stream, warp.stream)
         return
-    warp.step = take_word(machine.feed, pool, stream, warp.rank)
+    warp.step = take_word(machine.feed, pool, warp)
     warp.instruction = instruction_of(warp.step)
     warp.signature = 0
     warp.phase = WAITING
@@ -103,7 +106,7 @@ def _ask_for_refill(sm: Record, stream: Record, number: int) -> None:
 @compiled
 def _time_fetch(machine: Record, sm: Record, warp: Record, now: int) -> None:
     hardware = machine.hardware
-    resolved = max(warp.stall_end, warp.hold_end)
+    resolved = max(sm.schedulers[warp.scheduler].stall_end[warp.position], warp.hold_end)
     if warp.step & SWITCHED:
         warp.switch_end = resolved = resolved + hardware.switch_cycles
     previous = warp.previous.instruction
@@ -126,7 +129,7 @@ def _await_operands(machine: Record, sm: Record, warp: Record, now: int) -> tupl
     """Give the reason and the end of a wait for scoreboards or a constant, or make the warp READY."""
     static = machine.code[warp.instruction]
     if warp.phase == WAITING:
-        reason, until, last = _await_scoreboards(warp, static, now)
+        reason, until, last = _await_scoreboards(sm, warp, static, now)
         if until > now:
             return reason, until
         warp.raised_mask &= ~static.wait_mask
@@ -143,17 +146,17 @@ def _await_operands(machine: Record, sm: Record, warp: Record, now: int) -> tupl
 
 
 @compiled
-def _await_scoreboards(warp: Record, static: Record, now: int) -> tuple[int, int, int]:
+def _await_scoreboards(sm: Record, warp: Record, static: Record, now: int) -> tuple[int, int, int]:
     """Give the foremost reason to wait, when that ends, and the scoreboard that is released last."""
     reason, until, last, last_release = NEVER, now, NONE, warp.share_since
     awaited = static.wait_mask | (0 if static.counted_barrier == NONE else 1 << static.counted_barrier)
     awaited &= warp.raised_mask
     warp.awaited_mask = awaited
     while awaited:
-        number = count_bits((awaited & -awaited) - 1)
+        number = lowest_bit(awaited)
         awaited &= awaited - 1
         scoreboard = warp.scoreboards[number]
-        release = released_at(warp, number, 0 if static.wait_mask >> number & 1 else static.count)
+        release = released_at(sm, warp, number, 0 if static.wait_mask >> number & 1 else static.count)
         if release > last_release:
             last, last_release = number, release
         foremost = scoreboard.reason < reason or (scoreboard.reason == reason and release > until)
@@ -168,7 +171,7 @@ def _charge_dependence(machine: Record, sm: Record, warp: Record, scoreboard: in
     if scoreboard != NONE:
         charge_wait(machine, sm, warp, warp.scoreboards[scoreboard].blame, STALLED, now)
     elif warp.signature & ICACHE_MISS or warp.previous.instruction == NONE:
-        defer_wait(sm.schedulers[warp.scheduler], warp, DRAINED, now)
+        defer_wait(sm, warp, DRAINED, now)
     else:
         action = machine.code[warp.previous.instruction].action
         steers = JUMP <= action <= EXIT or warp.fetch_end >= now

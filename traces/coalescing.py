@@ -5,6 +5,7 @@ import numpy as np
 from cyclestack.isa.opcode_classes import Role, Space
 from cyclestack.isa.opcodes import access_bytes, classify
 from cyclestack.isa.program import Kernel
+from cyclestack.traces.intrinsics import count_bits, lowest_bit
 from cyclestack.traces.jit import Array, Record, compiled, record
 from cyclestack.traces.trace import CONSTANT_WINDOW, LOCAL_WINDOW, SHARED_WINDOW, WARP_LANES, WINDOW_BYTES
 
@@ -56,14 +57,6 @@ def describe_accesses(kernel: Kernel) -> Array:
             width_bytes = min(max(access_bytes(instruction), 1), SECTOR_BYTES)
             accesses[index] = (width_bytes, opcode.role, 0, opcode.space in (Space.GLOBAL, Space.GENERIC))
     return accesses
-
-
-@compiled
-def count_bits(mask: int) -> int:
-    """Count the set bits of a 32-bit mask."""
-    mask -= (mask >> 1) & 0x55555555
-    mask = (mask & 0x33333333) + ((mask >> 2) & 0x33333333)
-    return ((((mask + (mask >> 4)) & 0x0F0F0F0F) * 0x01010101) >> 24) & 0xFF
 
 
 @compiled
@@ -156,18 +149,31 @@ def bank_wavefronts(footprint: Record, access: Record, lanes: Array, enabled: in
     word_shift = 2
     while 1 << word_shift < access.width_bytes:
         word_shift += 1
+    # Lanes cannot share a word that each of them updates.
+    merges = access.role != Role.ATOMIC and access.role != Role.REDUCTION
+    if merges and access.width_bytes <= WORD_BYTES and _within_one_row(lanes, enabled):
+        return 1
     # A pass moves one line's worth, so wide accesses go by half or quarter warps.
     part_lanes = LINE_BYTES >> word_shift
     wide_load = part_lanes < WARP_LANES and access.role == Role.LOAD and not access.matrices
     if wide_load and (_paired(lanes, enabled, 1) or _paired(lanes, enabled, 2)):
         part_lanes *= 2
-    # Lanes cannot share a word that each of them updates.
-    merges = access.role != Role.ATOMIC and access.role != Role.REDUCTION
     wavefronts = 0
     for first in range(0, WARP_LANES, part_lanes):
         part = enabled & ((1 << part_lanes) - 1 << first)
         wavefronts += _deepest_bank(footprint, lanes, part, word_shift, merges)
     return wavefronts
+
+
+@compiled
+def _within_one_row(lanes: Array, enabled: int) -> bool:
+    """Words that lie closer together than there are banks cannot meet in one. That is the usual case."""
+    lowest, highest = 1 << 62, -1
+    for lane in range(len(lanes)):
+        is_enabled = enabled >> lane & 1
+        lowest = min(lowest, lanes[lane] if is_enabled else 1 << 62)
+        highest = max(highest, lanes[lane] if is_enabled else -1)
+    return 0 <= highest // WORD_BYTES - lowest // WORD_BYTES < WARP_LANES
 
 
 @compiled
@@ -183,7 +189,7 @@ def _paired(lanes: Array, enabled: int, distance: int) -> bool:
 def _deepest_bank(footprint: Record, lanes: Array, part: int, word_shift: int, merges: bool) -> int:
     bank_mask = (LINE_BYTES >> word_shift) - 1
     used_banks = deepest = 0
-    lane = count_bits((part & -part) - 1) if part else 0
+    lane = lowest_bit(part) if part else 0
     while part >> lane:
         if part >> lane & 1:
             word = lanes[lane] >> word_shift

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cyclestack.traces.coalescing import FOOTPRINT, coalesce, count_bits, describe_accesses
+from cyclestack.traces.coalescing import FOOTPRINT, coalesce, describe_accesses
+from cyclestack.traces.intrinsics import count_bits
 from cyclestack.traces.jit import Array, Record, compiled, entry_point, record
 from cyclestack.traces.trace import DIVERGED, Chunk, Trace, TraceReader
 

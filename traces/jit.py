@@ -16,6 +16,7 @@ from numba.core import caching, ccallback
 from platformdirs import user_cache_path
 
 from cyclestack.errors import CyclestackWarning
+from cyclestack.traces.lowering import Compiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Record: TypeAlias = Any  # one element of a `record` array; its fields read as attributes
@@ -27,39 +28,59 @@ _PROJECT_IMPORT = re.compile(r"^from (cyclestack\.[\w.]+) import (\([^)]*\)|.*)"
 
 
 def record(*fields: tuple[Any, ...]) -> np.dtype[Any]:
-    """Declare a struct whose fields are attributes, compiled or not."""
+    """Declare a packed struct whose fields are attributes, compiled or not."""
     if clashes := [field[0] for field in fields if hasattr(np.record, field[0])]:
         raise ValueError(f"uncompiled, NumPy's own attributes would hide the fields {clashes}")
-    return np.dtype((np.record, list(fields)), align=True)
+    return np.dtype((np.record, list(fields)))
+
+
+def _compile(function: Callable[..., Any], **options: bool) -> Any:
+    return numba.njit(pipeline_class=Compiler, **_OPTIONS, **options)(function)
+
+
+def _compile_callee(function: Function, **options: bool) -> Function:
+    dispatcher = _compile(function, no_cpython_wrapper=True, **options)
+    if not numba.config.DISABLE_JIT:
+        # Numba would compile it again for each constant and each width of integer that a caller passes.
+        resolve = dispatcher.get_call_template
+        dispatcher.get_call_template = lambda args, kws: resolve([*map(_widened, args)], kws)
+    return cast(Function, dispatcher)
+
+
+def _widened(kind: Any) -> Any:
+    kind = numba.types.unliteral(kind)
+    return numba.int64 if isinstance(kind, numba.types.Integer) and kind.signed else kind
 
 
 def compiled(function: Function) -> Function:
     """Compile a function that only compiled code calls."""
-    dispatcher: Any = numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
-    if not numba.config.DISABLE_JIT:
-        # Numba would compile it again for each constant that a caller passes.
-        resolve = dispatcher.get_call_template
-        dispatcher.get_call_template = lambda args, kws: resolve([*map(numba.types.unliteral, args)], kws)
-    return cast(Function, dispatcher)
+    return _compile_callee(function)
 
 
 def inlined(function: Function) -> Function:
     """Compile a function into its callers, where passing its arguments would cost more than it does."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+    return _compile_callee(function, forceinline=True)
 
 
 def entry_point(function: Function) -> Function:
     """Compile a function that Python calls, and keep it on disk together with its callees."""
-    dispatcher: Any = numba.njit(**_OPTIONS)(function)
+    dispatcher: Any = _compile(function)
     if not numba.config.DISABLE_JIT:
         dispatcher._cache = _SourceKeyedCache(function)
     return cast(Function, dispatcher)
 
 
+def specialised(function: Function, *arguments: Any) -> Function:
+    """Give an entry point's code for arguments of exactly these types, which calls then do not check."""
+    if numba.config.DISABLE_JIT:
+        return function
+    return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, arguments))))
+
+
 def callback(function: Callable[..., None], argument_types: tuple[Any, ...]) -> Any:
     """Compile a function whose arguments never overlap, to be called by address, and keep it on disk."""
     options = {**_OPTIONS, "no_cfunc_wrapper": False}
-    result: Any = ccallback.CFunc(function, (argument_types, numba.void), {}, options)
+    result: Any = ccallback.CFunc(function, (argument_types, numba.void), {}, options, Compiler)
     result._cache = _SourceKeyedCache(function)
     customise = result._compiler._customize_flags
 

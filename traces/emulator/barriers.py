@@ -1,7 +1,7 @@
 """A block's named barriers, which count whole warps."""
 
-from cyclestack.traces.emulator.lanes import count_ones
 from cyclestack.traces.emulator.state import BarrierMode
+from cyclestack.traces.intrinsics import count_bits
 from cyclestack.traces.jit import Array, Record, compiled
 from cyclestack.traces.trace import WARP_LANES
 
@@ -22,8 +22,8 @@ def release(block: Record, warps: Array, barrier: int, threads: int) -> None:
     votes = voters = 0
     for warp in warps:
         if warp.arrived and warp.barrier == barrier:
-            votes += count_ones(warp.barrier_votes)
-            voters += count_ones(warp.at_barrier)
+            votes += count_bits(warp.barrier_votes)
+            voters += count_bits(warp.at_barrier)
     for warp in warps:
         if warp.arrived and warp.barrier == barrier:
             warp.barrier_count = votes

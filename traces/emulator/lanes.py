@@ -12,6 +12,7 @@ from cyclestack.traces.emulator.state import (
     TEMPORARY_PREDICATE,
     WORD,
 )
+from cyclestack.traces.intrinsics import lowest_bit
 from cyclestack.traces.jit import Record, compiled
 from cyclestack.traces.trace import WARP_LANES
 
@@ -84,15 +85,8 @@ def look_up(table: int, a: int, b: int, c: int) -> int:
 
 
 @compiled
-def count_ones(word: int) -> int:
-    word -= word >> 1 & 0x55555555
-    word = (word & 0x33333333) + (word >> 2 & 0x33333333)
-    return ((word + (word >> 4)) & 0x0F0F0F0F) * 0x01010101 >> 24 & 0xFF
-
-
-@compiled
 def lowest_lane(lanes: int) -> int:
-    return count_ones((lanes & -lanes) - 1 & WORD)
+    return lowest_bit(lanes | 1 << WARP_LANES)
 
 
 @compiled

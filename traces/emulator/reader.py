@@ -30,8 +30,11 @@ WARP_STEP_LIMIT = 250_000_000
 BLOCK_STEP_LIMIT = 1_000_000_000
 PATIENCE_STEPS = 1 << 20  # with no progress in any block, beyond two rounds of all that are open
 
-_FIRST_HEAP_ROWS = (64 << 20) // ROW_BYTES  # the system commits only what is touched
-_RECYCLING_HEAP_ROWS = (1 << 30) // ROW_BYTES  # beyond this, pages that were only read are given up
+_FIRST_HEAP_ROWS = (64 << 20) // ROW_BYTES  # besides those for the buffers; only what is touched costs memory
+_RESERVED_PAGES = (2 << 30) // PAGE_BYTES
+_RECYCLING_PAGES = (16 << 20) // PAGE_BYTES  # after so many more, pages that were only read are given up
+_SCANNED_PER_FILLED_PAGE = 32  # looking for them must cost little beside filling them
+_MOST_CLEAN_PAGES = (1 << 30) // PAGE_BYTES
 _HEADROOM_ROWS = OPERAND_ROWS + WARP_LANES * PAGE_ROWS
 _FIRST_COUNTER = (MACHINE.names or ()).index("request")
 
@@ -61,6 +64,9 @@ class EmulatedReader:
 
         self._heap = np.zeros(0, np.uint32)
         self._pages = np.zeros(space.page_count, PAGE)
+        self._given_up = np.zeros(space.page_count, bool)
+        self._recycling_rows = max(_RECYCLING_PAGES, space.page_count // _SCANNED_PER_FILLED_PAGE) * PAGE_ROWS
+        self._usable_rows = 0  # the compiled loop asks for room when it gets there
         self._allocate(FIRST_LITERAL_ROW)
         self._load(code.literals)
         self._pages["row"][written.pages] = self._load(written.words) + PAGE_ROWS * np.arange(
@@ -109,7 +115,7 @@ class EmulatedReader:
         with np.errstate(all="ignore"):  # uncompiled, NumPy would warn of the overflows that GPUs rely on
             return advance(
                 self._machines,
-                self._heap,
+                self._heap[: self._usable_rows * WARP_LANES],
                 space.records,
                 self._pages,
                 space.patterns,
@@ -146,12 +152,12 @@ class EmulatedReader:
 
     def _allocate(self, rows: int) -> int:
         first = int(self._machine.heap_rows)
-        if first + rows + _HEADROOM_ROWS > len(self._heap) // WARP_LANES:
-            wanted = (
-                max(_FIRST_HEAP_ROWS, min(4 * first, first + _RECYCLING_HEAP_ROWS), first + 2 * rows)
-                + _HEADROOM_ROWS
-            )
-            heap = np.zeros((wanted + 1) * WARP_LANES, np.uint32)
+        if first + rows + _HEADROOM_ROWS > self._usable_rows:
+            self._usable_rows = first + rows + self._recycling_rows + _HEADROOM_ROWS
+        if self._usable_rows > len(self._heap) // WARP_LANES:
+            # Growing makes a copy, so the first heap has room for all but the largest buffers.
+            reserved = _FIRST_HEAP_ROWS + min(len(self._pages), _RESERVED_PAGES) * PAGE_ROWS
+            heap = np.zeros((max(reserved, 2 * self._usable_rows) + 1) * WARP_LANES, np.uint32)
             heap = heap[-heap.ctypes.data % ROW_BYTES // 4 :]  # so that rows fill whole cache lines
             heap[: first * WARP_LANES] = self._heap[: first * WARP_LANES]
             self._heap, self._rows = heap, rows_of(heap)
@@ -171,15 +177,19 @@ class EmulatedReader:
             self._steps = _grown(self._steps, 4 * machine.steps, machine.steps)
         elif machine.address_rows + 2 > len(self._addresses):
             self._addresses = _grown(self._addresses, 4 * machine.address_rows, machine.address_rows)
-        elif machine.heap_rows < _RECYCLING_HEAP_ROWS or not self._recycle_pages():
+        elif not self._recycle_pages():
             self._allocate(0)
 
     def _recycle_pages(self) -> bool:
-        """Give up the pages that can be filled again, if they are many."""
+        """Give up the pages that can be filled again, if they are many and seldom read again."""
         machine = self._machine
         clean = np.flatnonzero((self._pages["row"] != 0) & (self._pages["written"] == 0))
-        if len(clean) * PAGE_ROWS < machine.heap_rows // 8:
+        if len(clean) * PAGE_ROWS < self._recycling_rows // 4:
             return False
+        if self._given_up[clean].mean() > 1 / 4 and len(clean) < _MOST_CLEAN_PAGES:
+            self._recycling_rows *= 2
+            return False
+        self._given_up[clean] = True
         rows = np.sort(self._pages["row"][clean]).astype(np.int64)
         self._pages["row"][clean] = 0
         self._heap[rows * WARP_LANES] = np.append(rows[1:], machine.free_page_row)

@@ -12,7 +12,6 @@ from cyclestack.traces.emulator.builder import (
 )
 from cyclestack.traces.emulator.handlers import Handler
 from cyclestack.traces.emulator.lanes import (
-    count_ones,
     each_lane,
     field,
     integer,
@@ -20,6 +19,7 @@ from cyclestack.traces.emulator.lanes import (
     unsigned,
 )
 from cyclestack.traces.emulator.state import WORD
+from cyclestack.traces.intrinsics import count_bits
 from cyclestack.traces.jit import Record
 
 
@@ -134,7 +134,7 @@ def _decode_permute(build: Builder) -> None:
 @Handler
 def _population(warp: Record, op: Record, d: Record, a: Record, b: Record, c: Record) -> None:
     for lane in each_lane(warp):
-        d.u32[lane] = count_ones(unsigned(a, lane) ^ op.flip_a)
+        d.u32[lane] = count_bits(unsigned(a, lane) ^ op.flip_a & WORD)
 
 
 @decodes("POPC", "UPOPC")

@@ -11,6 +11,7 @@ import pytest
 from emulated import trace_of
 
 from cyclestack.traces.emulator import reader
+from cyclestack.traces.emulator.state import ROW_BYTES
 from cyclestack.traces.trace import ARRIVED, CONSTANT_WINDOW, DIVERGED, SHARED_WINDOW
 
 ALL = 0xFFFFFFFF
@@ -148,15 +149,36 @@ SPARSE_COPY = """
     EXIT"""
 
 
-def test_huge_buffers_fill_lazily_and_give_up_pages_that_were_only_read(monkeypatch):
-    monkeypatch.setattr(reader, "_FIRST_HEAP_ROWS", 1 << 14)
-    monkeypatch.setattr(reader, "_RECYCLING_HEAP_ROWS", 1 << 13)
-    source, target = {"type": "u32*", "count": 1 << 31, "fill": "iota"}, {"type": "u32*", "count": 1 << 16}
-    opened = trace_of(SPARSE_COPY, source, target, grid=2048).open()
-    for block in np.arange(2048).reshape(-1, 16):
+def copy_sparsely(opened, passes=1):
+    """Read 64 MiB of pages in each pass, and give the most bytes that the heap has held."""
+    for block in np.tile(np.arange(2048).reshape(-1, 16), (passes, 1)):
         opened.read(block, 10)
     np.testing.assert_array_equal(opened.written().words.ravel(), np.arange(1 << 16) << 15)
-    assert opened._heap.nbytes < 8 << 20  # 64 MiB of pages were read
+    return opened._machine.heap_rows * ROW_BYTES
+
+
+@pytest.fixture
+def huge_buffer(monkeypatch):
+    monkeypatch.setattr(reader, "_RECYCLING_PAGES", 1 << 12)
+    monkeypatch.setattr(reader, "_SCANNED_PER_FILLED_PAGE", 1 << 20)
+    source, target = {"type": "u32*", "count": 1 << 31, "fill": "iota"}, {"type": "u32*", "count": 1 << 16}
+    return trace_of(SPARSE_COPY, source, target, grid=2048)
+
+
+def test_huge_buffers_fill_lazily_and_give_up_pages_that_were_only_read(huge_buffer):
+    assert copy_sparsely(huge_buffer.open()) < 8 << 20
+
+
+def test_pages_that_are_read_again_and_again_are_kept(huge_buffer):
+    assert copy_sparsely(huge_buffer.open(), passes=3) > 64 << 20
+
+
+def test_the_heap_grows_past_what_was_reserved(huge_buffer, monkeypatch):
+    monkeypatch.setattr(reader, "_FIRST_HEAP_ROWS", 1 << 10)
+    monkeypatch.setattr(reader, "_RESERVED_PAGES", 1)
+    opened = huge_buffer.open()
+    reserved_bytes = opened._heap.nbytes
+    assert copy_sparsely(opened, passes=3) > reserved_bytes
 
 
 def fingerprint():

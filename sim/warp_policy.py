@@ -1,0 +1,45 @@
+"""Which of the warps that can issue does. A policy narrows them down, and keeps them in an order."""
+
+from typing import get_args
+
+from cyclestack.models.gpu import MAX_WARPS_PER_SCHEDULER, WarpPolicy
+from cyclestack.sim.records import MAX_WARPS_PER_BLOCK
+from cyclestack.traces.intrinsics import lowest_bit
+from cyclestack.traces.jit import Record, inlined
+
+WARP_POLICIES = get_args(WarpPolicy)
+_OLDEST_BLOCK, _GREEDY_YOUNGEST, _GREEDY_OLDEST, _ROUND_ROBIN = range(len(WARP_POLICIES))
+_CYCLES = 1 << 36
+_BLOCKS = 1 << 21
+
+
+@inlined
+def note_issue(policy: int, scheduler: Record, warp: Record, now: int) -> None:
+    """Give a warp its place in the order. A new warp counts as having just issued."""
+    place = block = warp.block_serial % _BLOCKS
+    if policy == _OLDEST_BLOCK:
+        place = block * _CYCLES + now
+    elif policy == _GREEDY_YOUNGEST:
+        place = (_BLOCKS - block) * MAX_WARPS_PER_BLOCK - warp.rank
+    elif policy == _ROUND_ROBIN:
+        place = now
+    scheduler.order[warp.position] = place * MAX_WARPS_PER_SCHEDULER + warp.position
+
+
+@inlined
+def choose(policy: int, scheduler: Record, eligible: int) -> int:
+    """Give the position of the warp that issues."""
+    greedy = 0 if policy == _ROUND_ROBIN else eligible & scheduler.last_warp
+    if policy == _OLDEST_BLOCK:
+        # What stall samples show: a warp keeps its turn until it yields or has to wait. After those
+        # that have one comes the oldest block, whose warps take turns.
+        with_turn = eligible & scheduler.running & ~scheduler.met_full_queue
+        greedy &= with_turn
+        eligible = with_turn if with_turn else eligible
+    eligible = greedy if greedy else eligible
+    first = scheduler.order[lowest_bit(eligible)]
+    eligible &= eligible - 1
+    while eligible:
+        first = min(first, scheduler.order[lowest_bit(eligible)])
+        eligible &= eligible - 1
+    return int(first % MAX_WARPS_PER_SCHEDULER)
