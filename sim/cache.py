@@ -95,7 +95,7 @@ def _move_to_front(tags: Array, first: int, place: int, tag: int) -> None:
 
 @compiled
 def clear(way: Record) -> None:
-    way.valid = way.dirty = way.ready = way.written = 0
+    way.valid = way.dirty = way.pending = way.ready = way.written = way.updaters = 0
 
 
 @compiled

@@ -118,7 +118,10 @@ def _describe(instruction: Instruction, opcode: OpcodeClass, gpu: Gpu) -> dict[s
         "count": 0,
         "barrier_id": 0,
         "fetched_by_others": 0,
-        "contention_ticks": TICKS,
+        "in_step_ticks": 0,
+        "pack_blocks": 1,
+        "pack_warps": 1,
+        "sharers_ticks": 0,
     }
     return fields | _synchronisation(instruction, opcode, control, gpu)
 

@@ -15,21 +15,36 @@ _FULL_LOAD = 1 << 20
 @compiled
 def read_dram(machine: Record, request: Record, line: int, sectors: int) -> int:
     """Give the tick at which the sectors are in L2."""
-    hardware = machine.hardware
-    channel = spread(line // _LINES_PER_STRIPE, hardware.channels)
-    start = _transfer(machine, request, channel, sectors, 0)
-    # In a busy channel some reads wait long for their bank, a refresh or a batch of writes, and most do not.
-    luck = scramble(line // _LINES_PER_STRIPE + 3) % TICKS
-    load = machine.memory.channel_load[channel]
-    bank_wait = 3 * hardware.loaded_latency_ticks * (luck * luck // TICKS) // TICKS * load // _FULL_LOAD
-    return int(start + bank_wait + hardware.dram_latency * TICKS)
+    channel = _channel_of(machine, line)
+    return _arrival(machine, channel, line, _transfer(machine, request, channel, sectors, 0))
+
+
+@compiled
+def predict_read(machine: Record, line: int, cycle: int) -> int:
+    """Give the tick at which a read would end, without making it."""
+    channel = _channel_of(machine, line)
+    return _arrival(machine, channel, line, max(machine.memory.channel_free_ticks[channel], cycle * TICKS))
 
 
 @compiled
 def write_dram(machine: Record, request: Record, line: int, sectors: int) -> int:
     """Give the tick from which the write queue has room for the sectors."""
-    channel = spread(line // _LINES_PER_STRIPE, machine.hardware.channels)
+    channel = _channel_of(machine, line)
     return int(_transfer(machine, request, channel, sectors, 1) - machine.hardware.write_queue_ticks)
+
+
+@compiled
+def _channel_of(machine: Record, line: int) -> int:
+    return spread(line // _LINES_PER_STRIPE, machine.hardware.channels)
+
+
+@compiled
+def _arrival(machine: Record, channel: int, line: int, start_ticks: int) -> int:
+    # In a busy channel some reads wait long for their bank, a refresh or a batch of writes, and most do not.
+    hardware, luck = machine.hardware, scramble(line // _LINES_PER_STRIPE + 3) % TICKS
+    load = machine.memory.channel_load[channel]
+    bank_wait = 3 * hardware.loaded_latency_ticks * (luck * luck // TICKS) // TICKS * load // _FULL_LOAD
+    return int(start_ticks + bank_wait + hardware.dram_latency * TICKS)
 
 
 @compiled

@@ -157,7 +157,8 @@ def _enqueue(machine: Record, sm: Record, pool: Array, warp: Record, static: Rec
     if BARRIER_SYNC <= op.action <= BARRIER_ARRIVE and not arrives:
         op.action = PASS
     op.wavefronts, op.shared_wavefronts = wavefronts_of(warp.step), shared_wavefronts_of(warp.step)
-    op.lines, op.first_line = lines_of(warp.step), scheduler.lines_tail
+    op.lines, op.first_line = lines_of(warp.step), scheduler.lines_tail & machine.hardware.queue_line_mask
+    op.access, warp.accesses = warp.accesses, warp.accesses + 1 & 0xFFFFFF
     op.debt_count = op.lines_awaited = op.expected = 0
     for _ in range(op.lines):
         queued = scheduler.queue_lines[scheduler.lines_tail & machine.hardware.queue_line_mask]

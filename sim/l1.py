@@ -6,6 +6,7 @@ from cyclestack.sim.decode import ATOMIC, COMMIT, FENCE_GPU, LOAD, REDUCE, STORE
 from cyclestack.sim.events import L1_SECTOR_HITS, L1_SECTOR_MISSES
 from cyclestack.sim.ledger import emit
 from cyclestack.sim.mail import send
+from cyclestack.sim.other_sms import sign_request
 from cyclestack.sim.records import (
     FETCH_AND_UPDATE,
     IN_L1_AND_L2,
@@ -115,8 +116,9 @@ def _load(machine: Record, sm: Record, way: Record, op: Record, l2_line: int, se
     missing = sectors & ~way.valid
     way.valid |= missing
     if missing:
+        way.pending = missing | (way.pending if is_pending(sm.lsu, way.ready) else 0)
         way.ready = _read(machine, sm, op, l2_line, missing, now)
-    elif is_pending(sm.lsu, way.ready):
+    elif sectors & way.pending and is_pending(sm.lsu, way.ready):
         await_line(machine, sm, op, now, 0, way.ready)
     return int(sectors & ~missing)
 
@@ -125,7 +127,7 @@ def _load(machine: Record, sm: Record, way: Record, op: Record, l2_line: int, se
 def _read(machine: Record, sm: Record, op: Record, l2_line: int, sectors: int, now: int) -> int:
     _use_port(machine, sm.lsu, 1, now)
     ticket = await_line(machine, sm, op, NEVER, count_bits(sectors), NONE)
-    send(sm, READ, ticket, l2_line, sectors, op.instruction)
+    sign_request(machine, sm, op, send(sm, READ, ticket, l2_line, sectors, op.instruction))
     return ticket
 
 
@@ -150,9 +152,10 @@ def _update(machine: Record, sm: Record, op: Record, line: int, sectors: int, no
     _use_port(machine, sm.lsu, max(count_bits(sectors), 2), now)
     if op.action == ATOMIC:
         ticket = await_line(machine, sm, op, NEVER, count_bits(sectors), NONE)
-        send(sm, FETCH_AND_UPDATE, ticket, line, sectors, op.instruction)
+        request = send(sm, FETCH_AND_UPDATE, ticket, line, sectors, op.instruction)
     else:
-        send(sm, UPDATE, _take_store_credit(sm.lsu), line, sectors, op.instruction)
+        request = send(sm, UPDATE, _take_store_credit(sm.lsu), line, sectors, op.instruction)
+    sign_request(machine, sm, op, request)
 
 
 @compiled

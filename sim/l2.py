@@ -5,6 +5,7 @@ from cyclestack.sim.causes import L2_MISS
 from cyclestack.sim.dram import read_dram, write_dram
 from cyclestack.sim.events import L2_DIRTIED, L2_READ_HITS, L2_READ_MISSES, L2_WRITES
 from cyclestack.sim.ledger import emit_early
+from cyclestack.sim.other_sms import arrival, contended_ticks, left_to_others
 from cyclestack.sim.records import (
     BLOCK_DONE,
     FETCH_AND_UPDATE,
@@ -20,7 +21,7 @@ from cyclestack.sim.returns import expect_reply, next_return, take_reply, time_r
 from cyclestack.sim.words import SECTOR_MASK, words_touched
 from cyclestack.traces.coalescing import SECTOR_BYTES, SECTORS_PER_LINE, WORD_BYTES
 from cyclestack.traces.intrinsics import count_bits
-from cyclestack.traces.jit import Array, Record, compiled, entry_point
+from cyclestack.traces.jit import Array, Record, compiled, entry_point, inlined
 
 _LINES_PER_HOME = 32  # consecutive lines that belong to one partition
 _SECTOR_WORDS = SECTOR_BYTES // WORD_BYTES
@@ -83,13 +84,6 @@ def _home(machine: Record, line: int) -> int:
 
 
 @compiled
-def _left_to_others(machine: Record, request: Record, partitions: int) -> bool:
-    """In a sampled launch, other blocks bring a known share of the lines into one of so many partitions."""
-    own = (TICKS - machine.code[request.instruction].fetched_by_others) * partitions
-    return bool(scramble(request.line + 1) % TICKS >= own)
-
-
-@compiled
 def _serve(machine: Record, ways: Array, request: Record) -> tuple[int, bool]:
     """Give the tick at which L2 has done, and whether that waited for DRAM."""
     hardware, sectors = machine.hardware, request.sectors & SECTOR_MASK
@@ -98,19 +92,20 @@ def _serve(machine: Record, ways: Array, request: Record) -> tuple[int, bool]:
         return _serve_at_home(machine, ways, request, home, sectors)
     # The near partition keeps a clean copy of what lives in the far one.
     number, instance, start, done = _enter_slice(machine, ways, request, near, sectors)
-    copy = ways[number]
-    missing = sectors
-    if request.kind == READ:
-        missing = 0 if _left_to_others(machine, request, hardware.partitions) else sectors & ~copy.valid
+    copy, far_ticks = ways[number], hardware.far_latency * TICKS
+    missing = sectors & ~copy.valid if request.kind == READ else sectors
     copy.valid |= sectors
+    if missing and request.kind == READ and left_to_others(machine, request, hardware.partitions):
+        _fill(copy, missing, start, arrival(machine, request, 0) + far_ticks)
+        missing = 0
     _count(machine, request, instance, start, sectors, missing)
-    missed = bool(copy.ready > done + hardware.far_latency * TICKS)
+    missed = _ready(copy, sectors) > done + far_ticks
     if missing:
         far_done, missed = _serve_at_home(machine, ways, request, home, missing)
-        done = max(done, far_done + hardware.far_latency * TICKS)
+        done = max(done, far_done + far_ticks)
         if request.kind == READ:
-            copy.ready = max(copy.ready, done)
-    return max(done, copy.ready) if request.kind == READ else done, missed
+            _fill(copy, missing, start, done)
+    return max(done, _ready(copy, sectors)) if request.kind == READ else done, missed
 
 
 @compiled
@@ -119,32 +114,37 @@ def _serve_at_home(
 ) -> tuple[int, bool]:
     number, instance, start, done = _enter_slice(machine, ways, request, home, sectors)
     way = ways[number]
-    ours = not _left_to_others(machine, request, 1)
-    if machine.hardware.ideal & L2_MISS:
-        ours = False
-    missing = sectors & ~way.valid if ours and request.kind != WRITE else 0
-    _count(machine, request, instance, start, sectors, missing)
+    is_ideal = machine.hardware.ideal & L2_MISS != 0
+    ours = not is_ideal and not left_to_others(machine, request, 1)
+    absent = 0 if request.kind == WRITE or is_ideal else sectors & ~way.valid
+    _count(machine, request, instance, start, sectors, absent if ours else 0)
     if ours and request.kind != READ:
-        emit_early(
-            machine,
-            L2_DIRTIED,
-            instance,
-            request.instruction,
-            start // TICKS,
-            count_bits(sectors & ~way.dirty),
-        )
+        dirtied = count_bits(sectors & ~way.dirty)
+        emit_early(machine, L2_DIRTIED, instance, request.instruction, start // TICKS, dirtied)
         way.dirty |= sectors
     if request.kind == WRITE:
         _write_words(machine, request, way)
         return done, False
     way.valid |= sectors
-    if missing:
-        way.ready = max(way.ready, done, read_dram(machine, request, request.line, missing))
+    if absent:
+        read_ticks = max(done, read_dram(machine, request, request.line, absent)) if ours else 0
+        _fill(way, absent, start, arrival(machine, request, read_ticks))
     if request.kind in (UPDATE, FETCH_AND_UPDATE):
-        contention_ticks = machine.code[request.instruction].contention_ticks
-        way.ready = max(way.ready, done) + machine.hardware.atomic_ticks * contention_ticks // TICKS
-        return way.ready, missing != 0
-    return max(done, way.ready), way.ready > done
+        _fill(way, SECTOR_MASK, start, max(way.ready, done) + contended_ticks(machine, request, way))
+        return way.ready, bool(absent and ours)
+    return max(done, _ready(way, sectors)), _ready(way, sectors) > done
+
+
+@inlined
+def _fill(way: Record, sectors: int, now_ticks: int, ready_ticks: int) -> None:
+    way.pending = sectors | (way.pending if way.ready > now_ticks else 0)
+    way.ready = max(way.ready, ready_ticks)
+
+
+@inlined
+def _ready(way: Record, sectors: int) -> int:
+    """Give the tick from which valid sectors can be read."""
+    return int(way.ready) if sectors & way.pending else 0
 
 
 @compiled

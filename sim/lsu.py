@@ -77,7 +77,7 @@ def _take_op(machine: Record, sm: Record, ways: Array, now: int) -> None:
     lsu.op = scheduler.queue[scheduler.queue_head % QUEUE_SLOTS]
     op = sm.ops[lsu.op]
     op.op = lsu.op
-    scheduler.lines_head = op.first_line
+    scheduler.lines_head += op.lines
     static = machine.code[op.instruction]
     scheduler.global_queued -= static.queue == GLOBAL_QUEUE
     _move_queue_on(machine, sm, scheduler, now)

@@ -185,6 +185,7 @@ def _memory_numbers(gpu: Gpu, portion: Portion) -> dict[str, int]:
     channel_slowdown = channels / (dram.channels * portion.bandwidth)
     return {
         "block_interval_ticks": _ticks(gpu.launch.block_interval_cycles / portion.bandwidth),
+        "timed_ticks": _ticks(portion.bandwidth),
         "partitions": l2.partitions,
         "slices_per_partition": slices,
         "slice_ticks": _ticks(SECTOR_BYTES / l2.slice_bytes_per_l2_cycle * l2_cycle),

@@ -4,7 +4,7 @@ from cyclestack.traces.jit import Array, Record, compiled, entry_point
 
 
 @compiled
-def send(sm: Record, kind: int, slot: int, line: int, sectors: int, instruction: int) -> None:
+def send(sm: Record, kind: int, slot: int, line: int, sectors: int, instruction: int) -> Record:
     mail = sm.mail[sm.mail_count]
     sm.mail_count += 1
     mail.cycle = sm.now
@@ -14,6 +14,7 @@ def send(sm: Record, kind: int, slot: int, line: int, sectors: int, instruction:
     mail.line = line
     mail.sectors = sectors
     mail.instruction = instruction
+    return mail
 
 
 @entry_point

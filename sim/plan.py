@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from cyclestack.sim.machine import Portion
-from cyclestack.sim.records import NOWHERE, TICKS
+from cyclestack.sim.records import NOWHERE
 from cyclestack.sim.thinning import ThinnedReader, Thinning
 from cyclestack.traces.jit import Array
 from cyclestack.traces.trace import Trace, TraceReader
@@ -15,7 +15,11 @@ class Sharing:
 
     private_lines: int = NOWHERE
     fetched_ticks: Array | int = 0  # the share of its L2 misses that they have already fetched
-    contention_ticks: Array | int = TICKS  # how many atomics meet on a line, for each that is simulated
+    # For the first wave and for later ones: the share that a pack of blocks reads in step, and its size.
+    in_step_ticks: Array | int = 0
+    pack_blocks: Array | int = 1
+    pack_warps: Array | int = 1  # how many warps of a block read the same sectors
+    sharers_ticks: Array | int = 0  # how many blocks of a wave have atomics that meet on a line
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,7 @@ RELEASE_HISTORY = 16
 WARPGROUP_SCOREBOARD, BARRIER_SCOREBOARD, ALL_SCOREBOARDS = range(SCOREBOARDS, SCOREBOARDS + 3)
 UNIT_SLOTS = 16
 MAX_GATES = 2 * UNIT_SLOTS
+FRONTIER_SLOTS = 1 << 16
 STACK_SLOTS = 1 << 20
 LOG_ROWS = 1 << 23
 SPAN_ROWS = 1 << 23
@@ -76,7 +77,7 @@ def _table(name: str, *shape: int, dtype: type = np.int64) -> tuple[str, Any, tu
 # The numbers of a Gpu as the engine uses them; see `machine.py`.
 HARDWARE = record(
     *_ints("""sms schedulers warp_policy blocks_per_sm warps_per_block ideal
-        gates counted_scoreboards
+        gates counted_scoreboards timed_ticks
         private_lines queue_line_mask block_latency setup_ticks block_interval_ticks warp_interval_ticks
         read_window bank_words branch_cycles refetch_cycles switch_cycles barrier_cycles exit_cycles
         l0_lines constant_lines fetch_lines fetch_latency prefetch_lines instruction_miss constant_miss
@@ -93,8 +94,10 @@ STATIC = record(
     *_ints("""action pipe stall_cycles yields wait_mask write_barrier read_barrier scoreboard_reason
         gate unit other_unit unit_cycles unit_slack unit_shared throttle latency dispatch_ticks
         queue most_lines loaded_words constant_line bypasses_l1 counted_barrier count barrier_id
-        fetched_by_others contention_ticks"""),
+        fetched_by_others pack_warps sharers_ticks"""),
     _table("bank_reads", 2, 2),  # [whether the reuse cache is warm][bank]
+    _table("in_step_ticks", 2),  # [first or later wave]
+    _table("pack_blocks", 2),
 )
 
 # A dynamic instruction that a wait may be charged to. While its memory operation `op` is under
@@ -125,15 +128,16 @@ WARP = _in_whole_lines(
     ),
     ("previous", BLAME),
     ("last_op", BLAME),
-    *_ints("born block_serial"),
+    *_ints("born"),
+    *_ints("block_serial accesses", np.int32),
     _table("gate_marks", len(OBSTACLES), 2),
     ("scoreboards", SCOREBOARD, (ALL_SCOREBOARDS,)),
 )
 
 # An instruction on its way through the load-store unit. It has the fields of a BLAME too.
 OP = _in_whole_lines(
-    *_ints("due first_line"),
-    *_ints("instruction", np.int32),
+    *_ints("due"),
+    *_ints("instruction first_line access", np.int32),
     *_ints(
         "signature op warp action wavefronts shared_wavefronts lines lines_awaited debt_count expected",
         np.int16,
@@ -172,9 +176,12 @@ BLOCK = record(
 
 # Where a cache lies in the array of all WAYs.
 CACHE = record(*_ints("first_way sets ways replacement evictions"))
-# In L2, `ready` is a tick, and `written` counts each sector's words while it is only partly written.
-# In L1, `ready` is the ticket of the RETURN that fills the line; `dirty` sectors are sent at `written`.
-WAY = record(*_ints("valid dirty ready written"))
+# `pending` sectors are on their way. In L2 they come by the tick `ready`, and `written` counts each sector's
+# words while it is only partly written. In L1, `ready` is the ticket of the RETURN that brings the last of
+# them, and `dirty` sectors wait until the cycle `written` to be sent.
+WAY = record(
+    *_ints("ready written updaters"), *_ints("valid dirty pending", np.int16), *_ints("spare", np.int16)
+)
 
 # A line that a load awaits; see `returns.py`.
 RETURN = record(
@@ -202,7 +209,11 @@ LSU = _in_whole_lines(
 )
 
 # From an SM to the memory system or the dispatcher.
-MAIL = record(*_ints("cycle kind sm slot line sectors instruction l2_set"))
+MAIL = record(
+    *_ints("cycle slot line sectors access"),
+    *_ints("kind sm instruction l2_set block", np.int32),
+    *_ints("spare", np.int32),
+)
 READ, WRITE, MERGED_WRITE, UPDATE, FETCH_AND_UPDATE, FLUSH, BLOCK_DONE, ROOM, REFILL = range(9)
 
 ARRIVAL = record(*_ints("cycle stream"))
@@ -250,6 +261,7 @@ MEMORY = record(
     _table("slice_free_ticks", MAX_SLICES),
     _table("channel_free_ticks", MAX_SLICES),
     _table("channel_writing", MAX_SLICES),
+    ("frontier", record(*_ints("key cycle")), (FRONTIER_SLOTS,)),  # see `other_sms.py`
     _table("channel_load", MAX_SLICES),  # the share of recent time that it was busy
 )
 

@@ -5,7 +5,7 @@ from math import ceil
 
 import numpy as np
 
-from cyclestack.isa.opcode_classes import Role, Space
+from cyclestack.isa.opcode_classes import Space
 from cyclestack.isa.opcodes import access_bytes, classify
 from cyclestack.models.gpu import Gpu
 from cyclestack.sim.census import Census
@@ -13,17 +13,19 @@ from cyclestack.sim.machine import Portion
 from cyclestack.sim.occupancy import occupancy
 from cyclestack.sim.plan import Plan, Sharing
 from cyclestack.sim.records import IN_L1_AND_L2, IN_L2, NOWHERE, ROUND_ROTATION, TICKS
-from cyclestack.sim.sharing import Reuse, probe_reuse
+from cyclestack.sim.sharing import probe_reuse
 from cyclestack.sim.thinning import Thinning
 from cyclestack.traces.coalescing import SECTOR_BYTES
 from cyclestack.traces.counts import SLICE_STEPS
 from cyclestack.traces.jit import Array
 from cyclestack.traces.trace import WARP_LANES, Trace
 
+LEEWAY = 1.5  # times the budget, which is spent before anything is left out
 _AMPLE_WAVES = 16
 _AMPLE_SMS = 4
 _FEWEST_WAVES = 3  # one to fill the GPU, one steady, one to drain it
 _FEWEST_SMS = 2  # one for each L2 partition
+_ROUNDS_FOR_NEIGHBOURS = 8
 _NOTABLY_SHARED = 0.01
 _STRETCHES = 4  # of the grid, or of a block's loops
 _SKIPPED_PER_TIMED_STEP = 6  # skipping a step costs only its emulation
@@ -44,10 +46,13 @@ def sample_launch(trace: Trace, gpu: Gpu, census: Census, budget_steps: int) -> 
     # Waves come before SMs: L2 takes as many waves to fill, whatever share of it is simulated.
     wave_bytes = census.global_sectors.sum() * SECTOR_BYTES * resident * gpu.sm_count
     ample_waves = max(_AMPLE_WAVES, _FEWEST_WAVES * gpu.l2.size_bytes / max(wave_bytes, 1))
-    fewest_sms = _AMPLE_SMS if affordable_blocks >= _AMPLE_SMS * ample_waves * resident else _FEWEST_SMS
+    ample_blocks = _AMPLE_SMS * min(ample_waves * resident, total_blocks / gpu.sm_count / LEEWAY)
+    fewest_sms = _AMPLE_SMS if affordable_blocks >= ample_blocks else _FEWEST_SMS
     sm_count = max(int(affordable_blocks / rounds) // 2 * 2, fewest_sms)
     sms = _choose_sms(min(gpu.sm_count, total_blocks), total_blocks, sm_count)
     waves = max(int(affordable_blocks / len(sms) / resident), _FEWEST_WAVES)
+    if len(sms) * total_blocks / gpu.sm_count <= LEEWAY * affordable_blocks:
+        waves = rounds
     # The last, partial wave stays as it is.
     timed_rounds = _choose_rounds(rounds, min(rounds, waves * resident + rounds % resident), resident)
     turns = (timed_rounds - (rounds - 1))[:, None] * ROUND_ROTATION
@@ -68,11 +73,9 @@ def sample_launch(trace: Trace, gpu: Gpu, census: Census, budget_steps: int) -> 
     wave_blocks = resident * gpu.sm_count
     reuse = probe_reuse(trace, census, int(timed_rounds[0]) * gpu.sm_count, wave_blocks)
     fetched = reuse.fetched_ticks(gpu.l2.size_bytes / gpu.l2.partitions)
-    fetched = _with_unreached(trace, fetched, reuse)
     shared = reuse.shared_fraction(fetched)
     # Shortened blocks would find in L1 what real ones have long lost.
     private_lines = IN_L1_AND_L2 if thinning else IN_L2 if shared > _NOTABLY_SHARED else NOWHERE
-    contention = _contention(reuse.sharers(), portion.bandwidth)
     # What blocks share takes up L2 only once, which leaves each of them more of it.
     shared *= _global_share(trace, census)
     return Plan(
@@ -81,19 +84,15 @@ def sample_launch(trace: Trace, gpu: Gpu, census: Census, budget_steps: int) -> 
         stands_for,
         round(len(blocks) * block_steps),
         checkpoints,
-        Sharing(private_lines, fetched if private_lines else 0, contention),
+        Sharing(
+            private_lines,
+            fetched if private_lines else 0,
+            *reuse.packs(),
+            reuse.pack_warps(),
+            np.round(TICKS * reuse.sharers()),
+        ),
         thinning,
     )
-
-
-def _with_unreached(trace: Trace, fetched_ticks: Array, reuse: Reuse) -> Array:
-    """A load in a loop that the probe did not reach is taken to share like those that it did."""
-    code = [classify(instruction) for instruction in trace.kernel.instructions]
-    loads = np.array(
-        [each.role in (Role.LOAD, Role.ASYNC_COPY) and each.space is not Space.LOCAL for each in code]
-    )
-    unreached = loads & reuse.unreached_in_loops
-    return np.where(unreached, round(TICKS * reuse.shared_fraction(fetched_ticks)), fetched_ticks)
 
 
 def _global_share(trace: Trace, census: Census) -> float:
@@ -106,16 +105,15 @@ def _global_share(trace: Trace, census: Census) -> float:
     return float(census.global_sectors.sum() / max(census.global_sectors.sum() + local_sectors, 1))
 
 
-def _contention(sharers: Array, share: float) -> Array:
-    """Of the blocks whose atomics meet on a line, only a share is timed, but at least one."""
-    return np.asarray(np.round(TICKS * sharers / np.maximum(sharers * share, 1)))
-
-
 def _choose_sms(busy_sms: int, total_blocks: int, count: int) -> Array:
-    """Pick SMs evenly from those that get a block of the last round, at least one, and from the rest."""
+    """Pick SMs from those that get a block of the last round, at least one, and from the rest."""
     count = min(count, busy_sms)
     fuller = (total_blocks - 1) % busy_sms + 1
     from_fuller = ceil(count * fuller / busy_sms)
+    # Neighbouring blocks load the memory channels as evenly as the whole grid does, and scattered ones do
+    # not. But a few rounds of neighbours would leave most of the grid unseen.
+    if total_blocks >= _ROUNDS_FOR_NEIGHBOURS * busy_sms:
+        return fuller - from_fuller + np.arange(count)
     return np.concatenate(
         [_evenly(fuller, from_fuller), fuller + _evenly(busy_sms - fuller, count - from_fuller)]
     )
@@ -137,7 +135,7 @@ def _choose_rounds(rounds: int, count: int, resident: int) -> Array:
 def _thin(blocks: int, block_steps: float, warps_per_block: int, budget_steps: int) -> Thinning | None:
     excess = blocks * block_steps / budget_steps
     slices = block_steps / warps_per_block / SLICE_STEPS
-    if excess < 1.5 or slices < 2 * _STRETCHES:
+    if excess < LEEWAY or slices < 2 * _STRETCHES:
         return None
     if excess > _SKIPPED_PER_TIMED_STEP:
         return Thinning(max(ceil(slices / excess), 2), None)

@@ -15,7 +15,7 @@ from cyclestack.sim.machine import Machine
 from cyclestack.sim.occupancy import occupancy
 from cyclestack.sim.plan import Plan
 from cyclestack.sim.profile import KernelProfile
-from cyclestack.sim.sampling import sample_launch, whole_launch
+from cyclestack.sim.sampling import LEEWAY, sample_launch, whole_launch
 from cyclestack.sim.simulation import Observer, Simulation, Timing
 from cyclestack.sim.summary import summarise
 from cyclestack.sim.timeline import Timeline
@@ -25,7 +25,6 @@ from cyclestack.traces.trace import Trace
 Progress = Callable[[str, float], None]  # what is being done, and the fraction of it that is
 
 BUDGET_STEPS = 4_000_000  # warp instructions timed of a long launch
-WHOLE_UP_TO_BUDGETS = 1.5
 _SETTLED = 0.05  # between the halves of the steady window
 _UNSETTLED_BUDGETS = 3
 
@@ -45,9 +44,9 @@ class PlannedLaunch:
         if budget_steps is None:
             # Its blocks may wait for each other, so none is run alone.
             return PlannedLaunch(trace, None, whole_launch(trace, gpu, 0))
-        census = census or take_census(trace, WHOLE_UP_TO_BUDGETS * budget_steps)
+        census = census or take_census(trace, LEEWAY * budget_steps)
         expected_steps = census.steps_per_block * trace.shape.blocks
-        if expected_steps <= WHOLE_UP_TO_BUDGETS * budget_steps:
+        if expected_steps <= LEEWAY * budget_steps:
             return PlannedLaunch(trace, census, whole_launch(trace, gpu, expected_steps))
         return PlannedLaunch(trace, census, sample_launch(trace, gpu, census, budget_steps))
 

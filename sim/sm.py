@@ -94,7 +94,7 @@ def _start_warp(machine: Record, sm: Record, warp: Record, now: int) -> None:
     warp.instance = scheduler.instance
     warp.phase = FETCHING
     warp.previous.instruction = warp.previous.op = warp.last_op.op = warp.barrier_id = warp.fetch_line = NONE
-    warp.previous.signature = warp.shown_instruction = 0
+    warp.accesses = warp.previous.signature = warp.shown_instruction = 0
     warp.hold_end = warp.since = warp.share_since = now
     warp.fetch_end = now + machine.hardware.refetch_cycles
     warp.reason = NO_INSTRUCTION
