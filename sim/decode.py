@@ -117,7 +117,7 @@ def _describe(instruction: Instruction, opcode: OpcodeClass, gpu: Gpu) -> dict[s
         "counted_barrier": NONE,
         "count": 0,
         "barrier_id": 0,
-        "fetched_by_others": 0,
+        "fetched_ticks": 0,
         "in_step_ticks": 0,
         "pack_blocks": 1,
         "pack_warps": 1,

@@ -17,7 +17,7 @@ _MASK_BITS = 63
 @inlined
 def left_to_others(machine: Record, request: Record, partitions: int) -> bool:
     """Other blocks bring a known share of the lines into one of so many partitions."""
-    own = (TICKS - machine.code[request.instruction].fetched_by_others) * partitions
+    own = (TICKS - machine.code[request.instruction].fetched_ticks) * partitions
     return bool(own < TICKS and scramble(request.line + 1) % TICKS >= own)
 
 

@@ -94,7 +94,7 @@ STATIC = record(
     *_ints("""action pipe stall_cycles yields wait_mask write_barrier read_barrier scoreboard_reason
         gate unit other_unit unit_cycles unit_slack unit_shared throttle latency dispatch_ticks
         queue most_lines loaded_words constant_line bypasses_l1 counted_barrier count barrier_id
-        fetched_by_others pack_warps sharers_ticks"""),
+        fetched_ticks pack_warps sharers_ticks"""),
     _table("bank_reads", 2, 2),  # [whether the reuse cache is warm][bank]
     _table("in_step_ticks", 2),  # [first or later wave]
     _table("pack_blocks", 2),

@@ -1,6 +1,5 @@
 """Plans a shorter launch that behaves like a long one: fewer SMs, then fewer waves, then shorter loops."""
 
-from dataclasses import replace
 from math import ceil
 
 import numpy as np
@@ -11,9 +10,10 @@ from cyclestack.models.gpu import Gpu
 from cyclestack.sim.census import Census
 from cyclestack.sim.machine import Portion
 from cyclestack.sim.occupancy import occupancy
-from cyclestack.sim.plan import Plan, Sharing
-from cyclestack.sim.records import IN_L1_AND_L2, IN_L2, NOWHERE, ROUND_ROTATION, TICKS
-from cyclestack.sim.sharing import probe_reuse
+from cyclestack.sim.plan import Plan
+from cyclestack.sim.records import ROUND_ROTATION
+from cyclestack.sim.reuse import probe_reuse
+from cyclestack.sim.sharing import estimate_sharing
 from cyclestack.sim.thinning import Thinning
 from cyclestack.traces.coalescing import SECTOR_BYTES
 from cyclestack.traces.counts import SLICE_STEPS
@@ -26,7 +26,6 @@ _AMPLE_SMS = 4
 _FEWEST_WAVES = 3  # one to fill the GPU, one steady, one to drain it
 _FEWEST_SMS = 2  # one for each L2 partition
 _ROUNDS_FOR_NEIGHBOURS = 8
-_NOTABLY_SHARED = 0.01
 _STRETCHES = 4  # of the grid, or of a block's loops
 _SKIPPED_PER_TIMED_STEP = 6  # skipping a step costs only its emulation
 
@@ -69,30 +68,12 @@ def sample_launch(trace: Trace, gpu: Gpu, census: Census, budget_steps: int) -> 
         first, last = max(waves // 3, 1), waves - 1
         checkpoints = tuple(round(wave * wave_steps) for wave in (first, (first + last) / 2, last))
 
-    portion = Portion(len(sms), stands_for / total_blocks)
-    wave_blocks = resident * gpu.sm_count
-    reuse = probe_reuse(trace, census, int(timed_rounds[0]) * gpu.sm_count, wave_blocks)
-    fetched = reuse.fetched_ticks(gpu.l2.size_bytes / gpu.l2.partitions)
-    shared = reuse.shared_fraction(fetched)
-    # Shortened blocks would find in L1 what real ones have long lost.
-    private_lines = IN_L1_AND_L2 if thinning else IN_L2 if shared > _NOTABLY_SHARED else NOWHERE
+    reuse = probe_reuse(trace, census, int(timed_rounds[0]) * gpu.sm_count, resident * gpu.sm_count)
+    sharing = estimate_sharing(reuse, gpu.l2.size_bytes / gpu.l2.partitions, shortened=bool(thinning))
     # What blocks share takes up L2 only once, which leaves each of them more of it.
-    shared *= _global_share(trace, census)
-    return Plan(
-        replace(portion, capacity=min(portion.bandwidth / max(1 - shared, 0.01), 1.0)),
-        blocks,
-        stands_for,
-        round(len(blocks) * block_steps),
-        checkpoints,
-        Sharing(
-            private_lines,
-            fetched if private_lines else 0,
-            *reuse.packs(),
-            reuse.pack_warps(),
-            np.round(TICKS * reuse.sharers()),
-        ),
-        thinning,
-    )
+    bandwidth, own = stands_for / total_blocks, 1 - sharing.fraction * _global_share(trace, census)
+    portion = Portion(len(sms), bandwidth, min(bandwidth / max(own, 0.01), 1.0))
+    return Plan(portion, blocks, stands_for, round(len(blocks) * block_steps), checkpoints, sharing, thinning)
 
 
 def _global_share(trace: Trace, census: Census) -> float:

@@ -60,9 +60,7 @@ class Simulation:
         self.span_listeners: list[Callable[[Array], None]] = []
 
         code = decode(trace.kernel, gpu)
-        code["fetched_by_others"] = plan.sharing.fetched_ticks
-        code["in_step_ticks"], code["pack_blocks"] = plan.sharing.in_step_ticks, plan.sharing.pack_blocks
-        code["pack_warps"], code["sharers_ticks"] = plan.sharing.pack_warps, plan.sharing.sharers_ticks
+        plan.sharing.apply_to(code)
         fit = occupancy(trace.shape, gpu, trace.kernel.origin)
         self.machine = Machine(gpu, plan.portion, fit, trace.shape.warps_per_block, code)
         self.machine.state.hardware.private_lines = plan.sharing.private_lines
