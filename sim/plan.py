@@ -1,6 +1,6 @@
 """Which part of a launch is timed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cyclestack.sim.machine import Portion
 from cyclestack.sim.sharing import Sharing
@@ -16,7 +16,7 @@ class Plan:
     stands_for_blocks: int  # how many the simulated SMs would run in the whole launch
     expected_steps: int  # or 0 if that is not known
     checkpoints: tuple[int, ...] = ()  # issued instructions at the start, middle and end of the steady window
-    sharing: Sharing = Sharing()
+    sharing: Sharing = field(default_factory=Sharing)
     thinning: Thinning | None = None
 
     def open(self, trace: Trace) -> TraceReader:
