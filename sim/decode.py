@@ -95,7 +95,8 @@ def _describe(instruction: Instruction, opcode: OpcodeClass, gpu: Gpu) -> dict[s
         "scoreboard_reason": causes.LONG_SCOREBOARD
         if off_chip or action == COMMIT
         else causes.SHORT_SCOREBOARD,
-        "gate": 0,
+        "gate": 0,  # numbered once all instructions are known
+        "padding": 0,
         "unit": unit.slot,
         "other_unit": unit.other_slot,
         "unit_cycles": unit.cycles,
@@ -117,11 +118,6 @@ def _describe(instruction: Instruction, opcode: OpcodeClass, gpu: Gpu) -> dict[s
         "counted_barrier": NONE,
         "count": 0,
         "barrier_id": 0,
-        "fetched_ticks": 0,
-        "in_step_ticks": 0,
-        "pack_blocks": 1,
-        "pack_warps": 1,
-        "sharers_ticks": 0,
     }
     return fields | _synchronisation(instruction, opcode, control, gpu)
 
@@ -166,7 +162,7 @@ def _constant_line(instruction: Instruction, opcode: OpcodeClass) -> int:
     """Number the line of a `c[bank][offset]` operand. An indexed load's line comes from the trace."""
     for operand in instruction.operands:
         if isinstance(operand, Constant):
-            return ((operand.bank << 16) + operand.offset % (1 << 16)) // CONSTANT_LINE_BYTES
+            return ((operand.bank % 256 << 16) + operand.offset % (1 << 16)) // CONSTANT_LINE_BYTES
     return NONE
 
 
@@ -179,7 +175,9 @@ def _synchronisation(
     instruction: Instruction, opcode: OpcodeClass, control: Control, gpu: Gpu
 ) -> dict[str, int]:
     numbers = [
-        int(o.value) for o in instruction.operands if isinstance(o, Immediate) and isinstance(o.value, int)
+        o.value % (1 << 32)
+        for o in instruction.operands
+        if isinstance(o, Immediate) and isinstance(o.value, int)
     ]
     names_group = Name("gsb0") in instruction.operands
     if opcode.role is Role.BARRIER:

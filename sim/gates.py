@@ -102,7 +102,7 @@ def _record_states(machine: Record, scheduler: Record, gate: Record, warp: Recor
     for obstacle in range(len(reasons)):
         for column in range(2):
             cycles = gate.cycles[obstacle, column]
-            machine.warp_states[warp.instruction, reasons[obstacle], column] += (
+            machine.warp_states[reasons[obstacle], warp.instruction, column] += (
                 cycles - warp.gate_marks[obstacle, column]
             )
             warp.gate_marks[obstacle, column] = cycles

@@ -120,6 +120,8 @@ def _load(machine: Record, sm: Record, way: Record, op: Record, l2_line: int, se
         way.ready = _read(machine, sm, op, l2_line, missing, now)
     elif sectors & way.pending and is_pending(sm.lsu, way.ready):
         await_line(machine, sm, op, now, 0, way.ready)
+    else:
+        way.pending &= ~sectors
     return int(sectors & ~missing)
 
 

@@ -159,7 +159,7 @@ def _merge(machine: Record, ways: Array, request: Record) -> None:
 def _write_words(machine: Record, request: Record, way: Record) -> None:
     """A sector is valid once a sector's worth of words has been written to it."""
     # Blocks that share the sectors they write are taken to complete them together.
-    completed = machine.code[request.instruction].fetched_ticks > _NOTABLY_SHARED
+    completed = machine.shared[request.instruction].fetched_ticks > _NOTABLY_SHARED
     for sector in range(SECTORS_PER_LINE):
         if (request.sectors & ~way.valid) >> sector & 1:
             way.written += words_touched(request.sectors, sector) << 8 * sector

@@ -34,7 +34,7 @@ def emit_early(machine: Record, event: int, instance: int, instruction: int, cyc
 def _write_row(
     machine: Record, row: Record, event: int, instance: int, instruction: int, cycle: int, amount: int
 ) -> None:
-    machine.tallies[instruction, event] += amount
+    machine.tallies[event, instruction] += amount
     row.cycle, row.counter, row.amount = cycle, machine.first_counters[event] + instance, amount
 
 
@@ -87,8 +87,8 @@ def show(machine: Record, scheduler: Record, warp: Record, instruction: int, rea
     if reason == warp.reason and instruction == warp.shown_instruction:
         return
     if now > warp.since:
-        machine.warp_states[warp.shown_instruction, warp.reason, 0] += now - warp.since
-        machine.warp_states[warp.shown_instruction, warp.reason, 1] += scheduler.idle_cycles - warp.idle_mark
+        machine.warp_states[warp.reason, warp.shown_instruction, 0] += now - warp.since
+        machine.warp_states[warp.reason, warp.shown_instruction, 1] += scheduler.idle_cycles - warp.idle_mark
         if machine.records_spans:
             add_span(machine, SHOWN, warp, warp.since, now, warp.shown_instruction, warp.reason, 0)
     warp.shown_instruction = instruction
@@ -132,9 +132,8 @@ def charge(machine: Record, sm: Record, warp: Record, blame: Record, debt: Recor
 @compiled
 def post(machine: Record, warp: Record, instruction: int, signature: int, debt: Record) -> None:
     """Add a wait to the stacks, under a final signature."""
-    instruction, signature = int(instruction), int(signature)
     key = (instruction << STATE_BITS | debt.state) << SIGNATURE_BITS | signature
-    slot = (instruction * 16 + debt.state + signature * 40503) & STACK_SLOTS - 1
+    slot = ((key >> SIGNATURE_BITS) + signature * 40503) & STACK_SLOTS - 1
     while machine.stack_slots[slot] and machine.stacks[machine.stack_slots[slot] - 1].key != key:
         slot = (slot + 1) & STACK_SLOTS - 1
     if not machine.stack_slots[slot]:

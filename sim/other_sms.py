@@ -17,7 +17,7 @@ _MASK_BITS = 63
 @inlined
 def left_to_others(machine: Record, request: Record, partitions: int) -> bool:
     """Other blocks bring a known share of the lines into one of so many partitions."""
-    own = (TICKS - machine.code[request.instruction].fetched_ticks) * partitions
+    own = (TICKS - machine.shared[request.instruction].fetched_ticks) * partitions
     return bool(own < TICKS and scramble(request.line + 1) % TICKS >= own)
 
 
@@ -26,21 +26,19 @@ def sign_request(machine: Record, sm: Record, op: Record, request: Record) -> No
     """Name the block, about in the order of dispatch, and which access of which of its warps this is."""
     warp = sm.warps[op.warp]
     request.block = (warp.block_serial - 1) * machine.hardware.sms + sm.index
-    request.access = (
-        int(op.access) * MAX_WARPS_PER_BLOCK + warp.rank // machine.code[op.instruction].pack_warps
-    )
+    request.access = op.access * MAX_WARPS_PER_BLOCK + warp.rank // machine.shared[op.instruction].pack_warps
 
 
 @compiled
 def arrival(machine: Record, request: Record, read_ticks: int) -> int:
     """Give the tick at which absent sectors arrive. `read_ticks` is that of our own read, if we made one."""
-    hardware, static = machine.hardware, machine.code[request.instruction]
+    hardware, shared = machine.hardware, machine.shared[request.instruction]
     if not hardware.private_lines or request.kind != READ:
         return read_ticks
     wave = int(request.block >= hardware.sms * hardware.blocks_per_sm)
-    if scramble(request.line + 5) % TICKS >= static.in_step_ticks[wave]:
+    if scramble(request.line + 5) % TICKS >= shared.in_step_ticks[wave]:
         return read_ticks
-    key = (request.block // static.pack_blocks[wave] + 1) << 32 | request.access
+    key = (request.block // shared.pack_blocks[wave] + 1) << 32 | request.access
     first = machine.memory.frontier[(request.access + scramble(key >> 32)) % FRONTIER_SLOTS]
     if first.key != key:
         first.key, first.cycle = key, request.cycle
@@ -51,7 +49,7 @@ def arrival(machine: Record, request: Record, read_ticks: int) -> int:
 @compiled
 def contended_ticks(machine: Record, request: Record, way: Record) -> int:
     """Give how long an atomic holds its line, together with those of the blocks that are not timed."""
-    hardware, sharers_ticks = machine.hardware, machine.code[request.instruction].sharers_ticks
+    hardware, sharers_ticks = machine.hardware, machine.shared[request.instruction].sharers_ticks
     way.updaters |= 1 << request.block % (hardware.sms * hardware.blocks_per_sm) % _MASK_BITS
     timed_ticks = max(count_bits(way.updaters) * TICKS, sharers_ticks * hardware.timed_ticks // TICKS)
     return int(hardware.atomic_ticks * max(sharers_ticks, timed_ticks) // timed_ticks)

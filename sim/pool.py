@@ -1,11 +1,12 @@
 """Streams of words, one for each warp, in a pool of linked pages. NONE follows a stream's last word."""
 
 from cyclestack.sim.records import NONE
-from cyclestack.traces.intrinsics import prefetch
+from cyclestack.traces.intrinsics import HOST_LINE_BYTES, prefetch
 from cyclestack.traces.jit import Array, Record, compiled, entry_point, inlined
 
 PAGE_WORDS = 64
 _LINK = PAGE_WORDS - 1  # the word that links to the next page
+_LINE_WORDS = HOST_LINE_BYTES // 8
 
 
 @inlined
@@ -16,7 +17,10 @@ def take_word(feed: Record, pool: Array, reader: Record) -> int:
     if reader.head & _LINK == _LINK:
         page, reader.head = reader.head // PAGE_WORDS, pool[reader.head]
         _free_page(feed, pool, page)
-        prefetch(pool, reader.head * pool.itemsize)
+    ahead = reader.head + _LINE_WORDS
+    prefetch(
+        pool, (ahead if ahead % PAGE_WORDS >= _LINE_WORDS else pool[reader.head | _LINK]) * pool.itemsize
+    )
     return word
 
 

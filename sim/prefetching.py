@@ -15,7 +15,8 @@ from cyclestack.traces.jit import Array, Record, compiled, inlined
 
 
 def _offset(dtype: np.dtype[Any], field: str) -> int:
-    return int((dtype.fields or {})[field][1])
+    assert dtype.fields
+    return dtype.fields[field][1]
 
 
 _WARP_BYTES, _GATE_BYTES = WARP.itemsize, GATE.itemsize
@@ -86,7 +87,12 @@ def _prefetch_warps(machine: Record, sm: Record, scheduler: Record, stuck: int, 
     expected = 0
     for position in range(scheduler.positions):
         slot = position * machine.hardware.schedulers + scheduler.number
-        expected |= int(scheduler.wake[position] < end_cycle or not stuck >> slot % 64 & 1) << position
+        expected |= (
+            int(
+                scheduler.wake[position] < end_cycle or not stuck >> slot % machine.hardware.return_queues & 1
+            )
+            << position
+        )
     remaining = expected
     while remaining:
         _prefetch_bytes(warp_at(machine, sm, scheduler, lowest_bit(remaining)), 0, _WARP_BYTES)

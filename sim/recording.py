@@ -29,8 +29,8 @@ class Recording:
             cycle,
             stacks["key"].copy(),
             stacks["amount"].copy(),
-            state.warp_states[: state.instructions].copy(),
-            state.tallies[: state.instructions].copy(),
+            state.warp_states[:, : state.instructions].swapaxes(0, 1).copy(),
+            state.tallies[:, : state.instructions].T.copy(),
         )
 
     @property

@@ -27,7 +27,7 @@ from cyclestack.sim.causes import REASONS
 from cyclestack.sim.events import EVENTS, OCCURRENCE
 from cyclestack.traces.coalescing import MAX_LINES
 from cyclestack.traces.intrinsics import HOST_LINE_BYTES
-from cyclestack.traces.jit import record
+from cyclestack.traces.jit import INT8, INT16, INT32, record
 
 NEVER = 1 << 60
 NONE = -1
@@ -90,26 +90,32 @@ HARDWARE = record(
 )
 
 # A static instruction; see `decode.py`.
-STATIC = record(
-    *_ints("""action pipe stall_cycles yields wait_mask write_barrier read_barrier scoreboard_reason
-        gate unit other_unit unit_cycles unit_slack unit_shared throttle latency dispatch_ticks
-        queue most_lines loaded_words constant_line bypasses_l1 counted_barrier count barrier_id
-        fetched_ticks pack_warps sharers_ticks"""),
-    _table("bank_reads", 2, 2),  # [whether the reuse cache is warm][bank]
-    _table("in_step_ticks", 2),  # [first or later wave]
-    _table("pack_blocks", 2),
+STATIC = _in_whole_lines(
+    *_ints("throttle"),
+    *_ints("unit_cycles unit_slack latency dispatch_ticks constant_line count", INT32),
+    *_ints("wait_mask most_lines stall_cycles loaded_words", INT16),
+    *_ints(
+        "action pipe yields write_barrier read_barrier counted_barrier scoreboard_reason barrier_id", INT8
+    ),
+    *_ints("gate unit other_unit unit_shared queue bypasses_l1", INT8),
+    _table("bank_reads", 2, 2, dtype=INT16),  # [whether the reuse cache is warm][bank]
+)
+
+# The same instruction in a sampled launch; see `sharing.py`.
+SHARED = record(
+    *_ints("fetched_ticks pack_warps sharers_ticks"), _table("in_step_ticks", 2), _table("pack_blocks", 2)
 )
 
 # A dynamic instruction that a wait may be charged to. While its memory operation `op` is under
 # way, its signature is not final.
-BLAME = record(*_ints("instruction", np.int32), *_ints("signature op", np.int16))
+BLAME = record(*_ints("instruction", INT32), *_ints("signature op", INT16))
 
 # A wait that is worth `amount` UNITs and has not been posted to the stacks yet.
-DEBT = record(*_ints("amount start"), *_ints("cycles state", np.int32))
+DEBT = record(*_ints("amount start"), *_ints("cycles state", INT32))
 
 SCOREBOARD = record(
     *_ints("release raised"),
-    *_ints("unresolved reason", np.int32),
+    *_ints("unresolved reason", INT32),
     ("blame", BLAME),  # the producer that releases it last
 )
 
@@ -120,16 +126,16 @@ OPEN, DISPATCH_BUSY, OWN_THROTTLE, MIO_FULL = OBSTACLES = range(4)
 WARP = _in_whole_lines(
     *_ints("""head step bit since idle_mark share_since share_mark
         hold_end switch_end branch_end fetch_end constant_end drain_end salt"""),
-    *_ints("instruction shown_instruction fetch_line stream instance", np.int32),
+    *_ints("instruction shown_instruction fetch_line stream instance", INT32),
     *_ints(
         """slot scheduler position block rank phase signature raised_mask awaited_mask
         hold_reason ops_under_way barrier_id reason owes_fetch""",
-        np.int16,
+        INT16,
     ),
     ("previous", BLAME),
     ("last_op", BLAME),
     *_ints("born"),
-    *_ints("block_serial accesses", np.int32),
+    *_ints("block_serial accesses", INT32),
     _table("gate_marks", len(OBSTACLES), 2),
     ("scoreboards", SCOREBOARD, (ALL_SCOREBOARDS,)),
 )
@@ -137,10 +143,10 @@ WARP = _in_whole_lines(
 # An instruction on its way through the load-store unit. It has the fields of a BLAME too.
 OP = _in_whole_lines(
     *_ints("due"),
-    *_ints("instruction first_line access", np.int32),
+    *_ints("instruction first_line access", INT32),
     *_ints(
         "signature op warp action wavefronts shared_wavefronts lines lines_awaited debt_count expected",
-        np.int16,
+        INT16,
     ),
     ("debts", DEBT, (8,)),
 )
@@ -162,7 +168,7 @@ SCHEDULER = _in_whole_lines(
     _table("bank_free", 2),
     _table("unit_free", UNIT_SLOTS),
     _table("unit_accepts", UNIT_SLOTS),
-    _table("queue", QUEUE_SLOTS, dtype=np.int16),
+    _table("queue", QUEUE_SLOTS, dtype=INT16),
     ("gates", GATE, (MAX_GATES,)),
     ("l0", FETCH_LINE, (MAX_FETCH_BYTES // LINE_BYTES,)),
     ("queue_lines", QUEUED_LINE, (QUEUE_LINE_SLOTS,)),
@@ -170,23 +176,21 @@ SCHEDULER = _in_whole_lines(
 
 BLOCK = record(
     *_ints("stream live_warps running_warps waiting_warps"),
-    _table("warps", MAX_WARPS_PER_BLOCK, dtype=np.int16),  # their slots
-    _table("arrived", NAMED_BARRIERS, dtype=np.int16),
+    _table("warps", MAX_WARPS_PER_BLOCK, dtype=INT16),  # their slots
+    _table("arrived", NAMED_BARRIERS, dtype=INT16),
 )
 
 # Where a cache lies in the array of all WAYs.
 CACHE = record(*_ints("first_way sets ways replacement evictions"))
 # `pending` sectors are on their way. In L2 they come by the tick `ready`, and `written` counts each sector's
 # words while it is only partly written. In L1, `ready` is the ticket of the RETURN that brings the last of
-# them, and `dirty` sectors wait until the cycle `written` to be sent.
-WAY = record(
-    *_ints("ready written updaters"), *_ints("valid dirty pending", np.int16), *_ints("spare", np.int16)
-)
+# them, and `dirty` sectors wait until the cycle `written` to be sent. `updaters` is a mask of blocks.
+WAY = record(*_ints("ready written updaters"), *_ints("valid dirty", INT16), *_ints("pending", INT32))
 
 # A line that a load awaits; see `returns.py`.
 RETURN = record(
     *_ints("ticket reply_at earliest due behind following"),
-    *_ints("op queue sectors missed_l2", np.int16),
+    *_ints("op queue sectors missed_l2", INT16),
 )
 
 LSU = _in_whole_lines(
@@ -201,19 +205,15 @@ LSU = _in_whole_lines(
     _table("queue_heads", MAX_RETURN_QUEUES),
     _table("queue_tails", MAX_RETURN_QUEUES),
     _table("queue_due", MAX_RETURN_QUEUES),  # when the last timed entry of each is
-    _table("queue_untimed", MAX_RETURN_QUEUES, dtype=np.int16),
-    _table("free_ops", MAX_OPS, dtype=np.int16),
+    _table("queue_untimed", MAX_RETURN_QUEUES, dtype=INT16),
+    _table("free_ops", MAX_OPS, dtype=INT16),
     _table("store_acks", MAX_PENDING_LINES),
-    _table("free_returns", MAX_PENDING_LINES, dtype=np.int16),
+    _table("free_returns", MAX_PENDING_LINES, dtype=INT16),
     _table("untimed", MAX_PENDING_LINES),
 )
 
 # From an SM to the memory system or the dispatcher.
-MAIL = record(
-    *_ints("cycle slot line sectors access"),
-    *_ints("kind sm instruction l2_set block", np.int32),
-    *_ints("spare", np.int32),
-)
+MAIL = record(*_ints("cycle slot line sectors access block"), *_ints("kind sm instruction l2_set", INT32))
 READ, WRITE, MERGED_WRITE, UPDATE, FETCH_AND_UPDATE, FLUSH, BLOCK_DONE, ROOM, REFILL = range(9)
 
 ARRIVAL = record(*_ints("cycle stream"))
@@ -261,8 +261,8 @@ MEMORY = record(
     _table("slice_free_ticks", MAX_SLICES),
     _table("channel_free_ticks", MAX_SLICES),
     _table("channel_writing", MAX_SLICES),
-    ("frontier", record(*_ints("key cycle")), (FRONTIER_SLOTS,)),  # see `other_sms.py`
     _table("channel_load", MAX_SLICES),  # the share of recent time that it was busy
+    ("frontier", record(*_ints("key cycle")), (FRONTIER_SLOTS,)),  # see `other_sms.py`
 )
 
 STACK_ENTRY = record(*_ints("key amount"))
@@ -275,21 +275,23 @@ SHOWN, CHARGED = range(2)
 # Where the blocks of a sampled launch are kept from sharing lines; see `sharing.py`.
 NOWHERE, IN_L2, IN_L1_AND_L2 = range(3)
 
+_ROW = MAX_INSTRUCTIONS + 40  # rows that were a power of two apart would meet in the host's cache
 MACHINE = record(
+    ("code", STATIC, (MAX_INSTRUCTIONS,)),
+    ("gates", STATIC, (MAX_GATES,)),  # an instruction that passes through each
     _table("tags", (MAX_L2_BYTES + MAX_SMS * MAX_L1_BYTES) // LINE_BYTES + (MAX_SMS + 2) * 64),
     ("hardware", HARDWARE),
     *_ints("instructions issued mail_count log_count early_count span_count records_spans stack_count"),
     ("debt", DEBT),  # the one being charged
     _table("first_counters", len(EVENTS)),
-    ("gates", STATIC, (MAX_GATES,)),  # an instruction that passes through each
     _table("mail_starts", MAX_QUANTUM_CYCLES + 1),
     ("dispatcher", DISPATCHER),
     ("memory", MEMORY),
     ("feed", FEED),
-    ("code", STATIC, (MAX_INSTRUCTIONS,)),
-    _table("tallies", MAX_INSTRUCTIONS, len(EVENTS)),
-    _table("warp_states", MAX_INSTRUCTIONS, len(REASONS), 2),  # all cycles, and those with no issue
-    _table("stack_slots", STACK_SLOTS),  # a hash table of 1 + index into `stacks`
+    ("shared", SHARED, (MAX_INSTRUCTIONS,)),
+    _table("tallies", len(EVENTS), _ROW),
+    _table("warp_states", len(REASONS), _ROW, 2),  # all cycles, and those with no issue
+    _table("stack_slots", STACK_SLOTS, dtype=INT32),  # a hash table of 1 + index into `stacks`
     ("stacks", STACK_ENTRY, (STACK_SLOTS,)),
     ("mail", MAIL, (MAX_SMS * MAX_MAIL,)),
     ("log", OCCURRENCE, (LOG_ROWS,)),

@@ -10,10 +10,10 @@ from math import exp
 
 import numpy as np
 
-from cyclestack.sim.records import IN_L1_AND_L2, IN_L2, MAX_WARPS_PER_BLOCK, NOWHERE, TICKS
+from cyclestack.sim.records import IN_L1_AND_L2, IN_L2, MAX_WARPS_PER_BLOCK, NOWHERE, SHARED, TICKS
 from cyclestack.sim.reuse import COLD, DISTANCES, ECHOED, FOLLOWED, LED, TOUCHED, Reuse
 from cyclestack.traces.coalescing import SECTOR_BYTES
-from cyclestack.traces.jit import Array
+from cyclestack.traces.jit import Array, Record
 
 _NOTABLY_SHARED = 0.01
 _WAVES_IN_STEP = 10  # blocks start together, and have drifted apart after about so many waves
@@ -32,9 +32,10 @@ class Sharing:
     pack_warps: Array | int = 1  # how many warps of a block read the same sectors
     sharers_ticks: Array | int = 0  # how many blocks of a wave touch each sector, or update each line
 
-    def apply_to(self, code: Array) -> None:
-        for name in ("fetched_ticks", "in_step_ticks", "pack_blocks", "pack_warps", "sharers_ticks"):
-            code[name] = getattr(self, name)
+    def apply_to(self, machine: Record) -> None:
+        machine.hardware.private_lines = self.private_lines
+        for name in SHARED.names or ():
+            machine.shared[name][: machine.instructions] = getattr(self, name)
 
 
 def estimate_sharing(reuse: Reuse, l2_bytes: float, shortened: bool) -> Sharing:

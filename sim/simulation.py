@@ -60,10 +60,9 @@ class Simulation:
         self.span_listeners: list[Callable[[Array], None]] = []
 
         code = decode(trace.kernel, gpu)
-        plan.sharing.apply_to(code)
         fit = occupancy(trace.shape, gpu, trace.kernel.origin)
         self.machine = Machine(gpu, plan.portion, fit, trace.shape.warps_per_block, code)
-        self.machine.state.hardware.private_lines = plan.sharing.private_lines
+        plan.sharing.apply_to(self.machine.state)
         self._quantum_cycles = min(quantum_cycles or NEVER, self.machine.quantum_cycles)
         self._supply = Supply(self.machine, trace, plan.open(trace), plan.blocks)
         machine = self.machine

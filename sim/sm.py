@@ -85,7 +85,7 @@ def _start_warp(machine: Record, sm: Record, warp: Record, now: int) -> None:
     scheduler = sm.schedulers[warp.scheduler]
     account_idle(sm, scheduler, now)
     warp.born = scheduler.stall_end[warp.position] = now
-    warp.bit, warp.block_serial = 1 << int(warp.position), sm.arrivals_head
+    warp.bit, warp.block_serial = 1 << warp.position, sm.arrivals_head
     scheduler.resident |= warp.bit
     scheduler.running &= ~warp.bit
     note_issue(machine.hardware.warp_policy, scheduler, warp, now)

@@ -16,7 +16,7 @@ _BLOCKS = 1 << 21
 @inlined
 def note_issue(policy: int, scheduler: Record, warp: Record, now: int) -> None:
     """Give a warp its place in the order. A new warp counts as having just issued."""
-    place = block = int(warp.block_serial) % _BLOCKS
+    place = block = warp.block_serial % _BLOCKS
     if policy == _OLDEST_BLOCK:
         place = block * _CYCLES + now
     elif policy == _GREEDY_YOUNGEST:

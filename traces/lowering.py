@@ -4,6 +4,7 @@ import operator
 from typing import Any
 
 from numba.core import compiler, compiler_machinery, lowering, typed_passes, types
+from numba.core.types.containers import BaseTuple, UniTuple
 
 _DIVISIONS = (operator.floordiv, operator.ifloordiv)
 _REMAINDERS = (operator.mod, operator.imod)
@@ -39,8 +40,8 @@ class _Lower(lowering.Lower):  # type: ignore[misc]
             return signature
         if isinstance(index_type, types.Integer):
             index_type = types.uintp
-        elif isinstance(index_type, types.UniTuple) and isinstance(index_type.dtype, types.Integer):
-            index_type = types.UniTuple(types.uintp, len(index_type))
+        elif isinstance(index_type, BaseTuple) and all(isinstance(i, types.Integer) for i in index_type):
+            index_type = UniTuple(types.uintp, len(index_type))
         return signature.replace(args=(array, index_type, *value))
 
 

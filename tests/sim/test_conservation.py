@@ -37,6 +37,12 @@ def test_every_cycle_with_a_warp_is_charged_exactly_once(seed):
     assert issues == timing.counts["executed"].sum() == timing.final.warp_states[:, SELECTED, 0].sum()
     assert timing.final.warp_states[:, :, 0].sum() == resident.sum()
 
+    # The ledger counts by gate where spans go by warp, and must not depend on whether they are recorded.
+    shown = np.zeros(timing.final.warp_states.shape[:2], np.int64)
+    np.add.at(shown, (spans["instruction"], spans["cause"]), spans["end"] - spans["start"])
+    unwatched = Simulation(trace, gpu, simulation.plan).run()
+    np.testing.assert_array_equal(shown, unwatched.final.warp_states[:, :, 0])
+
     issuing = spans[spans["cause"] == SELECTED]
     resident[issuing["scheduler"], issuing["start"]] = 0
     assert timing.final.warp_states[:, :, 1].sum() == resident.sum()

@@ -25,6 +25,16 @@ extern "C" __global__ void shared_row(float *x, int n) {
   for (int k = 0; k < n; ++k) sum += x[k * blockDim.x + threadIdx.x];
   x[(n + blockIdx.x) * blockDim.x + threadIdx.x] = sum;
 }
+extern "C" __global__ void in_step(float *x, int n) {
+  float sum = 0;
+#pragma unroll 1
+  for (int k = 0; k < n; ++k) sum += x[k * blockDim.x + threadIdx.x];
+  x[(n + blockIdx.x) * blockDim.x + threadIdx.x] = sum;
+}
+extern "C" __global__ void sums_in_one_line(float *x, int n) {
+#pragma unroll 1
+  for (int k = 0; k < n; ++k) atomicAdd(x + blockIdx.x, 1.0f);
+}
 extern "C" __global__ void triangle(float *x, int n) {
   float sum = threadIdx.x;
   for (int k = 0; k < blockIdx.x / n; ++k) sum = __sinf(sum);
@@ -88,6 +98,18 @@ def test_sampled_agrees_with_full(kernel, blocks, n, thinned):
     assert table_error(*(totals(each.stacks, ["pc"], "cycles") for each in (full, sampled))) < 0.08
     read_bytes = [each.metrics["dram__bytes_read.sum"] for each in (full, sampled)]
     assert read_bytes[1] == pytest.approx(read_bytes[0], rel=0.05, abs=64 << 10)
+
+
+@pytest.mark.parametrize(("kernel", "blocks", "n"), [("in_step", 16, 400), ("sums_in_one_line", 160, 20)])
+def test_timed_blocks_wait_for_those_on_other_sms(kernel, blocks, n):
+    trace = launch_of(kernel, blocks, n)
+    (full,) = simulate([trace], GPU, full=True)
+    (sampled,) = simulate([trace], GPU, budget_steps=full.warp_instructions // 3)
+    assert sampled.coverage.timed_sms < GPU.sm_count
+    assert sampled.cycles == pytest.approx(full.cycles, rel=0.1)
+    assert (
+        table_error(*(totals(each.stacks, ["pc", "component"], "cycles") for each in (full, sampled))) < 0.05
+    )
 
 
 def test_blocks_that_wait_for_each_other_need_a_full_run():

@@ -91,6 +91,26 @@ def test_l1_keeps_only_what_the_carveout_leaves():
     assert hit_rates == [50, 0]
 
 
+@pytest.mark.parametrize("modifiers", ["", ".STRONG.GPU"], ids=["in L1", "in L2"])
+def test_a_sector_does_not_wait_for_another_of_its_line(modifiers):
+    gpu = warm_gpu(l1__return_queues=4)
+    load = f"LDG.E{modifiers} R8, [R2.64]"
+    lines = [
+        *lane_addresses(0),
+        op("ISETP.GE.AND P0, PT, R0, 0x20, PT", stall=13),
+        dependent(load),
+        op("BAR.SYNC 0x0", wait="1"),
+        op(f"@P0 LDG.E{modifiers} R9, [R2.64+0x20]", write=2),
+        op("BAR.SYNC 0x0"),
+        dependent(f"@!P0 {load}"),
+        op("NOP", wait="1"),
+    ]
+    waited = states(timed(lines, gpu, block=64), "NOP")["long_scoreboard"]
+    hit_cycles = gpu.l1.latency_cycles + (gpu.l2.latency_l2_cycles if modifiers else 0)
+    # The other warp's own load of nothing returns as quickly as a hit in L1.
+    assert waited == pytest.approx(hit_cycles + gpu.l1.latency_cycles, abs=12)
+
+
 def test_a_tag_hit_without_the_sector_is_a_miss():
     profile = timed(
         [*lane_addresses(0), dependent("LDG.E R8, [R2.64]"), dependent("LDG.E R8, [R2.64+0x20]")], warm_gpu()

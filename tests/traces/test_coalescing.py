@@ -43,6 +43,8 @@ def test_global_sectors(width, stride_bytes, offset, sectors):
         ("", 0, 31, 1),  # a broadcast
         ("", 8, 31, 2),
         ("", 128, 31, 32),
+        ("", 124, 1, 1),  # two words, in the first and the last bank
+        ("", 128, 1, 2),  # and both in the first
         ("", 132, 31, 1),  # padded
         (".64", 8, 31, 2),
         (".64", 4, 30, 1),  # neighbouring lanes agree, so the halves go together

@@ -1,0 +1,33 @@
+"""The order in which one scheduler's warps issue."""
+
+import numpy as np
+import pytest
+from emulated import trace_of
+from timed import op, warm_gpu
+
+from cyclestack.sim.causes import SELECTED
+from cyclestack.sim.records import SHOWN
+from cyclestack.sim.simulate import PlannedLaunch
+from cyclestack.sim.simulation import Simulation
+
+
+@pytest.mark.parametrize(
+    ("policy", "yields", "order"),
+    [
+        ("round-robin", False, "012012012"),
+        ("greedy-oldest", False, "000111222"),
+        ("greedy-youngest", False, "222111000"),
+        ("greedy-oldest", True, "010101222"),
+        ("oldest-block", False, "000111222"),
+        ("oldest-block", True, "012012012"),
+    ],
+)
+def test_three_warps_of_three_instructions(policy, yields, order):
+    gpu = warm_gpu(sm__schedulers=1, sm__max_warps=16, sm__warp_policy=policy)
+    trace = trace_of("\n".join(op(text, yields=yields) for text in ("NOP", "NOP", "EXIT")), block=96)
+    simulation, batches = Simulation(trace, gpu, PlannedLaunch.of(trace, gpu, None).plan), []
+    simulation.span_listeners.append(lambda spans: batches.append(spans.copy()))
+    simulation.run()
+    spans = np.concatenate(batches)
+    issues = np.sort(spans[(spans["kind"] == SHOWN) & (spans["cause"] == SELECTED)], order="start")
+    assert "".join(map(str, issues["warp"])) == order
