@@ -36,9 +36,8 @@ class HybridArray(CounterUnit):
         self._events = self._pending = np.empty(0, OCCURRENCE)
         self._sorted = False
         self._until_cycle = 0
-        for slot, choice in self.choices.items():
-            if choice.threshold:
-                self.set_threshold(slot, choice.threshold)
+        for slot in np.flatnonzero(self.choices.thresholds).tolist():
+            self.set_threshold(slot, self.choices[slot].threshold)
 
     def start(self) -> None:
         self.running = True
@@ -48,9 +47,16 @@ class HybridArray(CounterUnit):
         self.running = False
 
     def totals(self) -> Array:
+        return self._read(slice(None))
+
+    def read(self, event: str | int) -> int:
+        slot = self.slot_of(event)
+        return int(self._read(slice(slot, slot + 1))[0])
+
+    def _read(self, slots: slice) -> Array:
         """A read adds the carry latch to the high word, so it is right in every cycle."""
-        low, carry, high = (self.cells[part].astype(np.uint64) for part in ("low", "carry", "high"))
-        return self._wrapped(((high + carry) << np.uint64(self.design.low_bits) | low) - self._preload)
+        low, carry, high = (self.cells[part][slots].astype(np.uint64) for part in ("low", "carry", "high"))
+        return self._wrapped(((high + carry) << np.uint64(self.design.low_bits) | low) - self._preload[slots])
 
     def write(self, event: str | int, value: int) -> None:
         slot = self.slot_of(event)
@@ -86,7 +92,7 @@ class HybridArray(CounterUnit):
         """Switch a counter to `event` from the next cycle on. It keeps its value and its threshold."""
         wanted = validated(Count, {"event": event, "signal": signal, "slot": slot}, self.design.name)
         choice = self.wiring.place(self.wiring.number(event), wanted)
-        self.choices[choice.slot] = choice
+        self.choices.put(choice)
         others = self._pending[self._pending["counter"] != choice.slot]
         own = self.inputs.reconnect(choice, self._events, self.cycles, self._until_cycle)
         self._pending, self._sorted = np.concatenate([others, own], dtype=OCCURRENCE), False

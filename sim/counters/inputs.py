@@ -3,7 +3,7 @@
 import numpy as np
 
 from cyclestack.models.counter_design import Signal
-from cyclestack.sim.counters.selection import Choice, Wiring
+from cyclestack.sim.counters.selection import Choice, Choices, Wiring
 from cyclestack.sim.events import OCCURRENCE
 from cyclestack.traces.jit import Array, entry_point, record
 
@@ -30,17 +30,18 @@ def in_cycle_order(rows: Array) -> Array:
 class Inputs:
     """Turns batches of events into increments: rows whose `counter` is a slot."""
 
-    def __init__(self, wiring: Wiring) -> None:
+    def __init__(self, wiring: Wiring, choices: Choices) -> None:
         self._max_increment = wiring.design.max_increment
         self._ports = np.zeros(wiring.slots, _PORT)
         self._ports["cycle"] = -1
         self._scratch = np.empty(0, OCCURRENCE)
         # Nearly every event is added up by one counter, and takes the compiled path through this table.
         self._slot_of = np.full(len(wiring.names), -1)
-        self._conditioned: dict[int, Choice] = {}
+        summing, used = choices.summing_slots, choices.used_slots
+        self._slot_of[choices.events[summing]] = summing
+        others = used[self._slot_of[choices.events[used]] != used]
+        self._conditioned = {slot: choices[slot] for slot in others.tolist()}
         self._was_high = np.zeros(wiring.slots, bool)
-        for choice in wiring.choices:
-            self._connect(choice)
 
     @property
     def offered(self) -> Array:
@@ -72,14 +73,11 @@ class Inputs:
         self._conditioned.pop(choice.slot, None)
         self._was_high[choice.slot] = False
         self._ports[choice.slot].cycle = -1
-        self._connect(choice)
-        return self._condition(choice, events[events["cycle"] >= first_cycle], first_cycle, until_cycle)
-
-    def _connect(self, choice: Choice) -> None:
         if choice.signal == "amount" and self._slot_of[choice.event] < 0:
             self._slot_of[choice.event] = choice.slot
         else:
             self._conditioned[choice.slot] = choice
+        return self._condition(choice, events[events["cycle"] >= first_cycle], first_cycle, until_cycle)
 
     def _condition(self, choice: Choice, events: Array, first_cycle: int, until_cycle: int) -> Array:
         own = events[(events["counter"] == choice.event) & (events["amount"] > 0)]

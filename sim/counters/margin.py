@@ -22,8 +22,7 @@ class WrapWindows(CounterUnit):
         self.low_bits = 1
         self._sweep = new_sweep(design)
         self._windows = np.zeros(self.wiring.slots, _WINDOW)
-        for slot, choice in self.choices.items():
-            self._windows[slot].threshold = choice.threshold
+        self._windows["threshold"] = self.choices.thresholds
 
     def totals(self) -> Array:
         return self._wrapped(self._windows["total"])

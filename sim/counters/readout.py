@@ -21,9 +21,9 @@ class Readout:
 
 
 def read_out(unit: CounterUnit, layout: CounterLayout) -> Readout:
-    summed = [choice for choice in unit.choices.values() if choice.signal == "amount"]
+    slots = unit.choices.summing_slots
     counts = np.full(layout.counters, np.nan)
-    counts[[choice.event for choice in summed]] = unit.totals()[[choice.slot for choice in summed]]
+    counts[unit.choices.events[slots]] = unit.totals()[slots]
     totals, lost = layout.totals_by_event(counts), unit.lost()
     design, caveats = f"the counter design {unit.wiring.design.name}", []
     if lost.any():

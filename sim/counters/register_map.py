@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import get_args
 
-from cyclestack.models.counter_design import HybridDesign, Signal
+from cyclestack.models.counter_design import HybridDesign
 
-SIGNALS: tuple[Signal, ...] = get_args(Signal)  # a signal mode's code is its index
-SIGNAL_CODE_BITS = 3
+SIGNAL_CODE_BITS = 3  # for an index into `selection.SIGNALS`
 
 
 class Register(IntEnum):

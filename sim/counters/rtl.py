@@ -8,7 +8,8 @@ from amaranth.lib import wiring
 from amaranth.lib.memory import Memory
 
 from cyclestack.models.counter_design import HybridDesign
-from cyclestack.sim.counters.register_map import SIGNAL_CODE_BITS, SIGNALS, Register, Widths
+from cyclestack.sim.counters.register_map import SIGNAL_CODE_BITS, Register, Widths
+from cyclestack.sim.counters.selection import SIGNALS
 
 MODULE_NAME = "hybrid_counters"
 

@@ -1,12 +1,20 @@
 """Which event each counter counts."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import get_args
+
+import numpy as np
 
 from cyclestack.errors import InputError, did_you_mean
 from cyclestack.models.counter_design import Count, Design, Signal, WiredDesign
+from cyclestack.traces.jit import Array
+
+SIGNALS: tuple[Signal, ...] = get_args(Signal)  # a signal mode's code is its index
+_AMOUNT = SIGNALS.index("amount")
+_UNUSED = -1
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,6 +23,40 @@ class Choice:
     slot: int  # its counter
     signal: Signal = "amount"
     threshold: int = 0
+
+
+class Choices(Mapping[int, Choice]):
+    """The choice of each slot in use. Every launch sets up some 10,000, so they are kept as columns."""
+
+    def __init__(self, slots: int) -> None:
+        self.events = np.full(slots, _UNUSED)
+        self.thresholds = np.zeros(slots, np.int64)
+        self._signals = np.full(slots, _AMOUNT)
+
+    def __getitem__(self, slot: int) -> Choice:
+        if not 0 <= slot < len(self.events) or self.events[slot] == _UNUSED:
+            raise KeyError(slot)
+        return Choice(int(self.events[slot]), slot, SIGNALS[self._signals[slot]], int(self.thresholds[slot]))
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.used_slots.tolist())
+
+    def __len__(self) -> int:
+        return len(self.used_slots)
+
+    def put(self, choice: Choice) -> None:
+        slot = choice.slot
+        self.events[slot], self.thresholds[slot] = choice.event, choice.threshold
+        self._signals[slot] = SIGNALS.index(choice.signal)
+
+    @property
+    def used_slots(self) -> Array:
+        return np.flatnonzero(self.events != _UNUSED)
+
+    @property
+    def summing_slots(self) -> Array:
+        """Those in use whose signal is `amount`."""
+        return np.flatnonzero((self.events != _UNUSED) & (self._signals == _AMOUNT))
 
 
 class Wiring:
@@ -29,25 +71,32 @@ class Wiring:
         """Count the counters of all units. Where events take turns, each has a slot for its saved count."""
         if isinstance(self.design, WiredDesign):
             return self.design.units_for(len(self.names)) * self.design.counters
-        return len(self.choices)
+        return sum(1 for _ in self._listed()) or len(self.names)
 
-    @cached_property
-    def choices(self) -> list[Choice]:
-        """Give what the design counts at reset."""
-        design = self.design
-        if not isinstance(design, WiredDesign):
-            wanted = [(event, count.signal) for event, count in self._listed()]
-            wanted = wanted or [(event, "amount") for event in range(len(self.names))]
-            return [Choice(event, slot, signal) for slot, (event, signal) in enumerate(wanted)]
-        if design.count:
-            return self._without_conflicts([self.place(event, count) for event, count in self._listed()])
-        first = design.mode * self.slots
+    def choices_at_reset(self) -> Choices:
+        design, choices = self.design, Choices(self.slots)
+        is_wired = isinstance(design, WiredDesign)
+        for number, (event, count) in enumerate(self._listed()):
+            choice = self.place(event, count) if is_wired else Choice(event, number, count.signal)
+            if owner := choices.get(choice.slot):
+                raise InputError(
+                    f"{design.name}: {self.names[owner.event]} and {self.names[event]} both need "
+                    f"slot {choice.slot}; drop one, or give it another slot"
+                )
+            choices.put(choice)
+        if not design.count:
+            events = self._events_of_mode(design.mode if isinstance(design, WiredDesign) else 0)
+            choices.events[: len(events)] = events
+        return choices
+
+    def _events_of_mode(self, mode: int) -> Array:
+        first = mode * self.slots
         if first >= len(self.names):
             raise InputError(
-                f"{design.name}: mode = {design.mode} counts events from number {first}, "
+                f"{self.design.name}: mode = {mode} counts events from number {first}, "
                 f"and there are only {len(self.names)}; lower it"
             )
-        return [Choice(e, e - first) for e in range(first, min(first + self.slots, len(self.names)))]
+        return np.arange(first, min(first + self.slots, len(self.names)))
 
     def place(self, event: int, count: Count) -> Choice:
         design, name = self.design, self.names[event]
@@ -90,13 +139,3 @@ class Wiring:
         for event, name in enumerate(self.names):
             families[name.partition("[")[0]].append(event)
         return dict(families)
-
-    def _without_conflicts(self, choices: list[Choice]) -> list[Choice]:
-        owners: dict[int, Choice] = {}
-        for choice in choices:
-            if (owner := owners.setdefault(choice.slot, choice)) is not choice:
-                raise InputError(
-                    f"{self.design.name}: {self.names[owner.event]} and {self.names[choice.event]} both need "
-                    f"slot {choice.slot}; drop one, or give it another slot"
-                )
-        return choices

@@ -120,11 +120,12 @@ class Trial:
 
 def _with_thresholds(design: WiredDesign, unit: CounterUnit) -> tuple[CounterUnit, CounterUnit]:
     """Give the design with thresholds, and ideal counters with the same ones."""
-    names, choices = unit.wiring.names, unit.choices.values()
-    if not any(choice.threshold for choice in choices):
+    names, choices = unit.wiring.names, unit.choices
+    if not choices.thresholds.any():
         threshold = min(PROBE_THRESHOLD, (1 << design.counter_bits) - 1)
         count = tuple(
-            Count(event=names[c.event], signal=c.signal, slot=c.slot, threshold=threshold) for c in choices
+            Count(event=names[c.event], signal=c.signal, slot=c.slot, threshold=threshold)
+            for c in choices.values()
         )
         design = design.model_copy(update={"count": count})
         unit = build_unit(design, names)

@@ -28,8 +28,8 @@ class CounterUnit(ABC):
 
     def __init__(self, design: Design, names: Sequence[str]) -> None:
         self.wiring = Wiring(design, names)
-        self.choices = {choice.slot: choice for choice in self.wiring.choices}
-        self.inputs = Inputs(self.wiring)
+        self.choices = self.wiring.choices_at_reset()
+        self.inputs = Inputs(self.wiring, self.choices)
         self.cycles = 0  # seen so far
         self.interrupts: list[Interrupt] = []
         self.increments = 0  # for the cost model, like `sram_updates`
@@ -84,18 +84,14 @@ class CounterUnit(ABC):
             if not 0 <= event < self.wiring.slots:
                 raise InputError(f"{name}: no slot {event}; the last is {self.wiring.slots - 1}")
             return event
-        number = self.wiring.number(event)
-        slots = [slot for slot, choice in self.choices.items() if choice.event == number]
+        slots: list[int] = np.flatnonzero(self.choices.events == self.wiring.number(event)).tolist()
         if len(slots) != 1:
             step = f"give one of the slots {slots}" if slots else "select it first"
             raise InputError(f"{name}: {len(slots) or 'no'} counters count {event}; {step}")
         return slots[0]
 
     def _thresholds(self) -> Array:
-        thresholds = np.full(self.wiring.slots, NEVER)
-        for slot, choice in self.choices.items():
-            thresholds[slot] = choice.threshold or NEVER
-        return thresholds
+        return np.where(self.choices.thresholds > 0, self.choices.thresholds, NEVER)
 
     def _collect_interrupts(self, raised: Array) -> list[Interrupt]:
         """Move interrupts to the list from `raised`, which holds a cycle, or NEVER, for every slot."""
@@ -106,7 +102,8 @@ class CounterUnit(ABC):
         return found
 
     def name_of(self, slot: int) -> str:
-        return self.wiring.names[self.choices[slot].event] if slot in self.choices else ""
+        choice = self.choices.get(slot)
+        return self.wiring.names[choice.event] if choice else ""
 
     def _wrapped(self, values: Array) -> Array:
         return values.astype(np.uint64) & np.uint64((1 << self.wiring.design.counter_bits) - 1)

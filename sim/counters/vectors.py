@@ -10,8 +10,8 @@ import numpy as np
 from cyclestack.models.counter_design import HybridDesign
 from cyclestack.sim.counters.hybrid import HybridArray
 from cyclestack.sim.counters.inputs import make_rows
-from cyclestack.sim.counters.register_map import SIGNAL_CODE_BITS, SIGNALS, Register, Widths
-from cyclestack.sim.counters.selection import Wiring
+from cyclestack.sim.counters.register_map import SIGNAL_CODE_BITS, Register, Widths
+from cyclestack.sim.counters.selection import SIGNALS, Wiring
 from cyclestack.sim.counters.streams import EventStream
 from cyclestack.traces.jit import Array
 
@@ -78,7 +78,7 @@ def stream_stimulus(design: HybridDesign, stream: EventStream) -> Iterator[Stimu
     absent = len(stream.names)
     event_at = np.minimum(ports // counters * wiring.slots + ports % counters, absent)
     idle = np.zeros_like(ports)
-    for choice in (choice for choice in wiring.choices if choice.slot < counters):
+    for choice in (choice for choice in wiring.choices_at_reset().values() if choice.slot < counters):
         chosen = choice.event // wiring.slots % design.inputs_per_counter
         event_at[chosen * counters + choice.slot] = choice.event
         preload = -choice.threshold % (1 << design.low_bits)

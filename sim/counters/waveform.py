@@ -79,7 +79,7 @@ def _show_states(
     writer: VCDWriter, time: int, units: Sequence[CounterUnit], states: list[list[_Wires]]
 ) -> None:
     for unit, state in zip(units, states, strict=True):
-        slots = np.fromiter(unit.choices, int)
+        slots = unit.choices.used_slots
         for wires, (_, _, values) in zip(state, _state(unit), strict=True):
             wires.show(writer, time, values[slots])
 

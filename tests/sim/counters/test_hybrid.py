@@ -4,7 +4,7 @@ from counter_reference import SteppedHybrid, feed, signal_increment, unit_of
 
 from cyclestack.errors import InputError
 from cyclestack.sim.counters.inputs import make_rows
-from cyclestack.sim.counters.register_map import SIGNALS
+from cyclestack.sim.counters.selection import SIGNALS
 
 
 def random_case(random, cycles=300):
