@@ -8,7 +8,8 @@ from typing import Generic, Protocol, TypedDict, TypeVar, Unpack
 
 from cyclestack.api.workload import GpuChoice, Input, LaunchChoice, PathLike, input_path, open_workload
 from cyclestack.errors import CyclestackWarning, InputError
-from cyclestack.sim.counters.streams import EventStream, read_csv_stream
+from cyclestack.sim.counters.csv_stream import read_csv_stream
+from cyclestack.sim.counters.streams import EventStream
 from cyclestack.sim.counters.vcd_stream import read_vcd_stream
 from cyclestack.sim.simulate import simulate
 from cyclestack.sim.simulation import Simulation

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from cyclestack.models.counter_design import LargestRecentDesign, SplitDesign
-from cyclestack.sim.counters.inputs import NEVER, in_cycle_order
+from cyclestack.sim.counters.inputs import NEVER
+from cyclestack.sim.counters.streams import in_cycle_order
 from cyclestack.sim.counters.unit import CounterUnit
 from cyclestack.traces.jit import Array, Record, compiled, entry_point, record
 
@@ -53,12 +54,12 @@ class FlushingArray(CounterUnit):
         return int(self._flushers[0].peak)
 
     def _count(self, increments: Array, events: Array, until_cycle: int) -> None:
-        _count(self._flushers, self._cells, in_cycle_order(increments), until_cycle - 1)
+        _add_and_flush(self._flushers, self._cells, in_cycle_order(increments), until_cycle - 1)
         self._collect_interrupts(self._cells["raised"])
 
 
 @entry_point
-def _count(flushers: Array, cells: Array, rows: Array, last_cycle: int) -> None:
+def _add_and_flush(flushers: Array, cells: Array, rows: Array, last_cycle: int) -> None:
     flusher = flushers[0]
     for row in rows:
         _flush_through(flusher, cells, row.cycle)  # a flush comes before the increments of its cycle

@@ -4,10 +4,11 @@ import numpy as np
 
 from cyclestack.models.counter_design import Signal
 from cyclestack.sim.counters.selection import Choice, Choices, Wiring
+from cyclestack.sim.counters.streams import make_rows
 from cyclestack.sim.events import OCCURRENCE
 from cyclestack.traces.jit import Array, entry_point, record
 
-NEVER = np.iinfo(np.int64).max
+NEVER = np.iinfo(np.int64).max  # as a cycle, or as a threshold
 
 _PORT = record(
     ("cycle", np.int64),  # of the last row
@@ -15,16 +16,6 @@ _PORT = record(
     ("offered", np.int64),  # what a counter without limits would hold
     ("clipped", np.int64),
 )
-
-
-def make_rows(cycle: Array, counter: Array | int, amount: Array | int) -> Array:
-    rows = np.empty(len(cycle), OCCURRENCE)
-    rows["cycle"], rows["counter"], rows["amount"] = cycle, counter, amount
-    return rows
-
-
-def in_cycle_order(rows: Array) -> Array:
-    return rows.take(np.argsort(rows["cycle"], kind="stable"))
 
 
 class Inputs:

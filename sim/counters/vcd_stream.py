@@ -11,8 +11,7 @@ from vcd.reader import Token, TokenKind, VCDParseError, tokenize
 
 from cyclestack.errors import InputError, did_you_mean
 from cyclestack.isa.files import read_text
-from cyclestack.sim.counters.inputs import in_cycle_order, make_rows
-from cyclestack.sim.counters.streams import MAX_CYCLE, EventStream
+from cyclestack.sim.counters.streams import MAX_CYCLE, EventStream, in_cycle_order, make_rows
 from cyclestack.sim.events import OCCURRENCE
 from cyclestack.traces.jit import Array
 

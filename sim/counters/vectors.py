@@ -9,10 +9,9 @@ import numpy as np
 
 from cyclestack.models.counter_design import HybridDesign
 from cyclestack.sim.counters.hybrid import HybridArray
-from cyclestack.sim.counters.inputs import make_rows
 from cyclestack.sim.counters.register_map import SIGNAL_CODE_BITS, Register, Widths
 from cyclestack.sim.counters.selection import SIGNALS, Wiring
-from cyclestack.sim.counters.streams import EventStream
+from cyclestack.sim.counters.streams import EventStream, make_rows
 from cyclestack.traces.jit import Array
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from cyclestack.models.counter_design import load_design
 from cyclestack.sim.counters.build import build_unit
-from cyclestack.sim.counters.inputs import make_rows
+from cyclestack.sim.counters.streams import make_rows
 
 
 def names(events):

@@ -3,8 +3,8 @@ import pytest
 from counter_reference import SteppedHybrid, feed, signal_increment, unit_of
 
 from cyclestack.errors import InputError
-from cyclestack.sim.counters.inputs import make_rows
 from cyclestack.sim.counters.selection import SIGNALS
+from cyclestack.sim.counters.streams import make_rows
 
 
 def random_case(random, cycles=300):

@@ -6,8 +6,8 @@ from counter_reference import names, rows_of
 
 from cyclestack.errors import InputError
 from cyclestack.models.counter_design import load_design
-from cyclestack.sim.counters.inputs import in_cycle_order
-from cyclestack.sim.counters.streams import EventStream, read_csv_stream
+from cyclestack.sim.counters.csv_stream import read_csv_stream
+from cyclestack.sim.counters.streams import EventStream, in_cycle_order
 from cyclestack.sim.counters.vcd_stream import read_vcd_stream
 from cyclestack.sim.counters.waveform import write_waveform
 
