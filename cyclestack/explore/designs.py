@@ -12,6 +12,7 @@ from typing import Any
 from cyclestack.api.inputs import choose_gpu
 from cyclestack.errors import CyclestackWarning, InputError
 from cyclestack.explore.expressions import Expression
+from cyclestack.explore.hashes import digest
 from cyclestack.explore.parameters import (
     DEFAULTS,
     Values,
@@ -22,7 +23,6 @@ from cyclestack.explore.parameters import (
     located,
 )
 from cyclestack.explore.space import MAX_POINTS, candidates
-from cyclestack.explore.store import digest
 from cyclestack.explore.study import Study, dotted
 from cyclestack.models.counter_cost import inventory
 from cyclestack.models.counter_design import Design

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from cyclestack.errors import InputError
 from cyclestack.explore.executors import Jobs, run_locally, run_on_dask
+from cyclestack.explore.hashes import model_version
 from cyclestack.explore.points import Point
 from cyclestack.explore.sources import Source, choose_source
-from cyclestack.explore.store import Summary, find_point, model_version, store_point
+from cyclestack.explore.store import Summary, find_point, store_point
 from cyclestack.explore.study import Study
 from cyclestack.explore.worker import Job, Outcome, failure, is_lasting
 

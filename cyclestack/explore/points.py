@@ -8,9 +8,8 @@ from cyclestack.api.workload import Workload, open_workload
 from cyclestack.errors import InputError
 from cyclestack.examples import EXAMPLE_PREFIX
 from cyclestack.explore.designs import DesignPoint, derive, formulas, known_names
+from cyclestack.explore.hashes import code_hash, digest, trace_hash
 from cyclestack.explore.parameters import Values, changed_launches, is_of_kernel, macros
-from cyclestack.explore.sources import code_hash, trace_hash
-from cyclestack.explore.store import digest
 from cyclestack.explore.study import KernelEntry, Study
 from cyclestack.models.gpu import Gpu
 

@@ -1,17 +1,12 @@
 """What a worker gets its traces from: a trace file, or the code and its launches."""
 
-import hashlib
-import json
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from pathlib import Path, PureWindowsPath
-
-import numpy as np
+from pathlib import Path
 
 from cyclestack.api.workload import Code, Workload
-from cyclestack.explore.store import digest, intact_archive, model_version
-from cyclestack.isa.program import Kernel, SourceLine
+from cyclestack.explore.store import intact_archive
 from cyclestack.sim.census import take_census
 from cyclestack.traces.trace import Trace
 from cyclestack.traces.trace_file import TRACE_FORMAT, read_trace_file, write_trace_file
@@ -60,32 +55,3 @@ def _is_long(traces: Iterable[Trace]) -> bool:
         if steps > MAX_RECORDED_STEPS:
             return True
     return False
-
-
-def code_hash(workload: Workload) -> str:
-    """Hash what was compiled, so that an edit to a header counts and a move to another folder does not."""
-    if not workload.code:
-        return workload.input_sha256
-    return digest([[*_described(kernel)] for kernel in workload.code.program.kernels], workload.code.sm)
-
-
-def trace_hash(workload: Workload, code_hash: str, pattern: str | None) -> str:
-    launches = (
-        [each.model_dump(exclude={"origin"}) for each in workload.code.launches] if workload.code else []
-    )
-    return digest(model_version(), code_hash, pattern, json.dumps(launches, default=_contents))
-
-
-def _described(kernel: Kernel) -> Iterator[str]:
-    yield repr(replace(kernel, origin="", instructions=()))
-    for each in kernel.instructions:
-        yield repr(replace(each, operands=(), source=_unplaced(each.source), ptx=_unplaced(each.ptx)))
-
-
-def _unplaced(line: SourceLine | None) -> SourceLine | None:
-    return line and replace(line, file=PureWindowsPath(line.file).name)
-
-
-def _contents(value: object) -> str:
-    """An argument's file counts by its array alone."""
-    return hashlib.sha256(value.tobytes()).hexdigest() if isinstance(value, np.ndarray) else ""

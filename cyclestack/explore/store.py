@@ -1,17 +1,12 @@
 """A sweep's points on disk, one file each, named by the hash of all that decides the outcome."""
 
-import hashlib
-import json
 import tempfile
 import zipfile
 from collections import Counter
-from functools import cache
-from importlib.resources import files
 from pathlib import Path
 
 from pydantic import BaseModel
 
-from cyclestack import __version__
 from cyclestack.errors import InputError
 from cyclestack.isa.files import replacing
 from cyclestack.report.costs import whole_stack
@@ -21,8 +16,6 @@ from cyclestack.traces.archive import Archive, ArchiveWriter, writing_archive
 
 _SUMMARY = "point.json"
 _FAILURE_FORMAT = 1
-_MODEL_PACKAGES = ("isa", "traces", "models", "sim")
-_HASH_DIGITS = 20
 
 
 class Summary(BaseModel, frozen=True):
@@ -34,21 +27,6 @@ class Summary(BaseModel, frozen=True):
     notes: tuple[str, ...] = ()
     error: str | None = None
     lasting: bool = True  # false if the machine was at fault, and a rerun should try again
-
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:_HASH_DIGITS]
-
-
-@cache
-def model_version() -> str:
-    """Hash the model's sources too, so that nobody who edits a policy is given the old one's results."""
-    sources = hashlib.sha256()
-    for package in _MODEL_PACKAGES:
-        for path in sorted(Path(str(files(f"cyclestack.{package}"))).rglob("*.*")):
-            if path.suffix in (".py", ".toml", ".lark"):
-                sources.update(path.read_bytes())
-    return f"{__version__}+{sources.hexdigest()[:12]}"
 
 
 def point_path(folder: Path, point: str) -> Path:
