@@ -16,13 +16,8 @@ import pandas as pd
 import cyclestack
 from cyclestack.analysis.divergence import measured_map
 from cyclestack.analysis.power_fit import fit_power, predict_watts
-from cyclestack.analysis.public_power import (
-    SWEPT_SMS,
-    fit_presets,
-    intensity_sweep,
-    sensor_error,
-    sweep_start,
-)
+from cyclestack.analysis.public_power import SWEPT_SMS, fit_presets, intensity_sweep, sweep_start
+from cyclestack.analysis.sensor_error import sensor_error
 from cyclestack.api.energy_fit import activity_rates
 from cyclestack.api.workload import open_workload
 from cyclestack.measure.host.cores import core_types, pinned
@@ -111,9 +106,8 @@ def branches(measured: Path) -> None:
         (measurement,) = cyclestack.read_measurements(folder)
         if "divergent_branches" not in measurement.counts:
             continue
-        tables.append(
-            table := measured_map(replace(measurement, samples=sample_table())).branches.query("visits > 0")
-        )
+        table = measured_map(replace(measurement, samples=sample_table())).branches.query("visits > 0")
+        tables.append(table)
         if (real := table["divergences"].sum()) and (folder / "launch.toml").exists():
             errors = count_errors(folder, real)
             print(f"{case.case} ({case.launch}): {real:,} measured, {errors}", flush=True)
@@ -149,4 +143,7 @@ if __name__ == "__main__":
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= {*parts, "write"}:
         sys.exit(__doc__)
     for part in sys.argv[2:] or parts:
-        fits(Path(sys.argv[1]), write=True) if part == "write" else parts[part](Path(sys.argv[1]))
+        if part == "write":
+            fits(Path(sys.argv[1]), write=True)
+        else:
+            parts[part](Path(sys.argv[1]))

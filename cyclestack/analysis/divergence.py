@@ -1,6 +1,6 @@
 """The divergence map: which branches idle a warp's lanes, and what that costs in cycles.
 
-It needs only counts per instruction and cycle stacks, so a simulation and a measured profile go one way.
+It needs only counts per instruction and cycle stacks, so it serves simulations and measured profiles alike.
 """
 
 from collections.abc import Sequence
@@ -9,13 +9,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from cyclestack.analysis.idle_lanes import branch_losses, branch_span
 from cyclestack.errors import InputError
-from cyclestack.isa.cfg import BasicBlock, basic_blocks, branch_target, reachable
+from cyclestack.isa.cfg import BasicBlock, basic_blocks
 from cyclestack.isa.instructions import parse_instruction
 from cyclestack.isa.opcode_classes import Role
 from cyclestack.isa.opcodes import classify
 from cyclestack.isa.program import Instruction
-from cyclestack.isa.reconvergence import Region, regions
+from cyclestack.isa.reconvergence import regions
 from cyclestack.isa.uniformity import is_branch, shows_its_operands, uniform_branches
 from cyclestack.measure.blame.stacks import measured_stacks
 from cyclestack.measure.measurement import Measurement
@@ -49,12 +50,13 @@ class DivergenceMap:
     def lines(self) -> pd.DataFrame:
         """Sums for each source line; empty where the input has no line information."""
         keys = ["file", "line", "source"]
-        sums = ["visits", "divergences", "lanes_lost", "cycles_lost", "lanes_idle", "lanes_predicated_off"]
+        of_branches = ["visits", "divergences", "lanes_lost", "cycles_lost"]
+        sums = [*of_branches, "lanes_idle", "lanes_predicated_off"]
         rows = pd.concat([self.branches, self.instructions])
         rows = rows[pd.to_numeric(rows["line"]).fillna(0) > 0].fillna({"file": "", "source": ""})
         table = rows.groupby(keys, as_index=False)[sums].sum()
         table = table.astype({name: "int64" for name in sums if name != "cycles_lost"})
-        return table.assign(**{name: np.nan for name in sums[:4] if self.branches[name].isna().any()})
+        return table.assign(**{name: np.nan for name in of_branches if self.branches[name].isna().any()})
 
 
 def simulated_map(kernel: KernelProfile) -> DivergenceMap:
@@ -92,15 +94,6 @@ def measured_map(measurement: Measurement) -> DivergenceMap:
     return _map(measurement.name, "measured", timed.cycles, code, table, timed.stacks)
 
 
-@dataclass(frozen=True)
-class _Span:
-    """The instructions that run while some of a branch's lanes wait, and the lanes that entered them."""
-
-    members: Array
-    entering_lanes: float  # the mean for each issue
-    meeting: int | None  # a position
-
-
 def _map(
     name: str,
     kind: str,
@@ -117,10 +110,10 @@ def _map(
     # Nsight Compute calls no EXIT divergent, but the lanes that leave early are lost all the same.
     uncounted = {i for i in positions if not is_counted or classify(code[i]).role is Role.EXIT} - uniform
     splitting = [i for i in positions if divergences[i] or (i in uncounted and 0 < enabled[i] < lanes[i])]
-    found = regions(blocks)
-    spans = {i: _span(code, blocks, found, block_of, i, executed, lanes) for i in splitting}
+    region_of = regions(blocks)
+    spans = {i: branch_span(code, blocks, region_of, block_of, i, executed, lanes) for i in splitting}
     plain, switching = _cycles(table, stacks)
-    lost = _losses(spans, executed, lanes, divergences, plain, switching)
+    lost = branch_losses(spans, executed, lanes, divergences, plain, switching)
     meetings = [spans[i].meeting if i in spans else None for i in positions]
     place = table[_PLACE].assign(block=block_of)
     branches = place.iloc[positions].assign(
@@ -158,92 +151,14 @@ def _block_numbers(blocks: Sequence[BasicBlock]) -> Array:
     return np.repeat(np.arange(len(blocks)), [len(block.instructions) for block in blocks])
 
 
-def _span(
-    code: Sequence[Instruction],
-    blocks: Sequence[BasicBlock],
-    found: dict[int, Region],
-    block_of: Array,
-    branch: int,
-    executed: Array,
-    lanes: Array,
-) -> _Span:
-    block = int(block_of[branch])
-    if classify(code[branch]).role is Role.EXIT:
-        after = reachable([each.successors for each in blocks], blocks[block].successors)
-        region = Region(frozenset(after), None, frozenset())
-    elif block in found and (shows_its_operands(code) or branch_target(code[branch]) is not None):
-        region = found[block]
-    else:
-        return _inferred_span(branch, executed, lanes)
-    members = np.isin(block_of, list(region.blocks))
-    meeting = None
-    if region.meeting is not None:
-        # Each side runs the top of the block by itself, up to the instruction that gathers them.
-        top = blocks[region.meeting].instructions
-        gathering = next((i for i in top if classify(code[i]).role is Role.RECONVERGE), None)
-        meeting = top[0] if gathering is None else gathering
-        members[top[0] : meeting + (gathering is not None)] = True
-    entries = [branch]
-    if block in region.blocks:  # a loop, whose own branch already runs with fewer lanes
-        outside = {other for each in region.blocks for other in blocks[each].predecessors} - region.blocks
-        entries = [blocks[each].instructions[-1] for each in outside] or [0]
-    return _Span(np.flatnonzero(members), lanes[entries].sum() / max(executed[entries].sum(), 1), meeting)
-
-
-def _inferred_span(branch: int, executed: Array, lanes: Array) -> _Span:
-    """With no target, take the narrower code after the branch, or else the loop that it closes."""
-    widths = lanes / np.maximum(executed, 1)
-    stop = next((i for i in range(branch + 1, len(widths)) if widths[i] >= widths[branch]), len(widths))
-    if stop > branch + 1 or stop == len(widths):
-        return _Span(np.arange(branch + 1, stop), widths[branch], stop if stop < len(widths) else None)
-    before = next((i for i in reversed(range(branch)) if widths[i] > widths[branch]), 0)
-    return _Span(np.arange(before + 1, branch + 1), widths[before], stop)
-
-
 def _cycles(table: pd.DataFrame, stacks: pd.DataFrame | None) -> tuple[Array, Array]:
     """Give each instruction's cycles: the others, and those of splitting or gathering a warp."""
     if stacks is None:
         return np.full(len(table), np.nan), np.zeros(len(table))
     rows = pd.Index(table["pc"]).get_indexer(pd.Index(stacks["pc"]))
     cycles, switching = stacks["cycles"].to_numpy(float), stacks["component"].str.contains("divergent")
-    return np.bincount(rows, cycles * ~switching, len(table)), np.bincount(
-        rows, cycles * switching, len(table)
-    )
-
-
-def _losses(
-    spans: dict[int, _Span], executed: Array, lanes: Array, divergences: Array, plain: Array, switching: Array
-) -> Array:
-    """Give lanes and cycles for each position. Inner branches take their part of an idle lane first.
-
-    An instruction that runs with k of 32 lanes idle would be issued k/32 less often by full warps, so the
-    branch costs that part of its cycles.
-    """
-    lost = np.zeros((len(executed), 2))
-    explained = np.where(executed > 0, lanes / np.maximum(executed, 1), WARP_LANES)
-    unclaimed = switching.copy()
-    for branch in spans:
-        lost[branch, 1], unclaimed[branch] = unclaimed[branch], 0
-    for meeting in {span.meeting for span in spans.values()} - {None}:
-        gathered = [branch for branch, span in spans.items() if span.meeting == meeting]
-        lost[gathered, 1] += _shares(divergences[gathered]) * unclaimed[meeting]
-        unclaimed[meeting] = 0
-    sharing: dict[bytes, list[int]] = {}  # a loop's exits all have one span
-    for branch, span in sorted(spans.items(), key=lambda each: len(each[1].members)):
-        sharing.setdefault(span.members.tobytes(), []).append(branch)
-    for group in sharing.values():
-        members = spans[group[0]].members
-        idle = np.maximum(max(spans[each].entering_lanes for each in group) - explained[members], 0)
-        cycles = np.nansum(idle / WARP_LANES * plain[members]) + unclaimed[members].sum()
-        lost[group] += np.outer(_shares(divergences[group]), [idle @ executed[members], cycles])
-        explained[members] += idle
-        unclaimed[members] = 0
-    return lost
-
-
-def _shares(divergences: Array) -> Array:
-    weights = np.maximum(divergences, 1)
-    return np.asarray(weights / weights.sum())
+    plain = np.bincount(rows, cycles * ~switching, len(table))
+    return plain, np.bincount(rows, cycles * switching, len(table))
 
 
 def _block_table(

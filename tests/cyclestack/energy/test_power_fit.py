@@ -8,7 +8,8 @@ from shared_data import shared
 
 import cyclestack
 from cyclestack.analysis.power_fit import fit_power, predict_watts
-from cyclestack.analysis.public_power import fit_presets, sensor_error
+from cyclestack.analysis.public_power import fit_presets
+from cyclestack.analysis.sensor_error import sensor_error
 from cyclestack.isa.reader import read_program
 from cyclestack.measure.measurement import Measurement
 from cyclestack.measure.suite.benchmarks import PIPES, pipe_throughput

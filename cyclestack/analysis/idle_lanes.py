@@ -1,0 +1,104 @@
+"""Where a divergent branch leaves lanes idle, and each branch's part of those lanes and their cycles.
+
+Instructions are named by position, and the arrays have an entry for each.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cyclestack.isa.cfg import BasicBlock, branch_target, reachable
+from cyclestack.isa.opcode_classes import Role
+from cyclestack.isa.opcodes import classify
+from cyclestack.isa.program import Instruction
+from cyclestack.isa.reconvergence import Region
+from cyclestack.isa.uniformity import shows_its_operands
+from cyclestack.traces.jit import Array
+from cyclestack.traces.trace import WARP_LANES
+
+
+@dataclass(frozen=True)
+class Span:
+    """The instructions that run while some of a branch's lanes wait, and the lanes that entered them."""
+
+    members: Array
+    entering_lanes: float  # the mean for each issue
+    meeting: int | None  # a position
+
+
+def branch_span(
+    code: Sequence[Instruction],
+    blocks: Sequence[BasicBlock],
+    regions: dict[int, Region],
+    block_of: Array,
+    branch: int,
+    executed: Array,
+    lanes: Array,
+) -> Span:
+    block = int(block_of[branch])
+    if classify(code[branch]).role is Role.EXIT:
+        after = reachable([each.successors for each in blocks], blocks[block].successors)
+        region = Region(frozenset(after), None, frozenset())
+    elif block in regions and (shows_its_operands(code) or branch_target(code[branch]) is not None):
+        region = regions[block]
+    else:
+        return _inferred_span(branch, executed, lanes)
+    members = np.isin(block_of, list(region.blocks))
+    meeting = None
+    if region.meeting is not None:
+        # Each side runs the top of the block by itself, up to the instruction that gathers them.
+        top = blocks[region.meeting].instructions
+        gathering = next((i for i in top if classify(code[i]).role is Role.RECONVERGE), None)
+        meeting = top[0] if gathering is None else gathering
+        members[top[0] : meeting + (gathering is not None)] = True
+    entries = [branch]
+    if block in region.blocks:  # a loop, whose own branch already runs with fewer lanes
+        outside = {other for each in region.blocks for other in blocks[each].predecessors} - region.blocks
+        entries = [blocks[each].instructions[-1] for each in outside] or [0]
+    return Span(np.flatnonzero(members), lanes[entries].sum() / max(executed[entries].sum(), 1), meeting)
+
+
+def _inferred_span(branch: int, executed: Array, lanes: Array) -> Span:
+    """With no target, take the narrower code after the branch, or else the loop that it closes."""
+    widths = lanes / np.maximum(executed, 1)
+    stop = next((i for i in range(branch + 1, len(widths)) if widths[i] >= widths[branch]), len(widths))
+    if stop > branch + 1 or stop == len(widths):
+        return Span(np.arange(branch + 1, stop), widths[branch], stop if stop < len(widths) else None)
+    before = next((i for i in reversed(range(branch)) if widths[i] > widths[branch]), 0)
+    return Span(np.arange(before + 1, branch + 1), widths[before], stop)
+
+
+def branch_losses(
+    spans: dict[int, Span], executed: Array, lanes: Array, divergences: Array, plain: Array, switching: Array
+) -> Array:
+    """Give lanes and cycles for each position. Inner branches take their part of an idle lane first.
+
+    An instruction that runs with k of 32 lanes idle would be issued k/32 less often by full warps, so the
+    branch costs that part of its cycles.
+    """
+    lost = np.zeros((len(executed), 2))
+    explained = np.where(executed > 0, lanes / np.maximum(executed, 1), WARP_LANES)
+    unclaimed = switching.copy()
+    for branch in spans:
+        lost[branch, 1], unclaimed[branch] = unclaimed[branch], 0
+    for meeting in {span.meeting for span in spans.values()} - {None}:
+        gathered = [branch for branch, span in spans.items() if span.meeting == meeting]
+        lost[gathered, 1] += _shares(divergences[gathered]) * unclaimed[meeting]
+        unclaimed[meeting] = 0
+    sharing: dict[bytes, list[int]] = {}  # a loop's exits all have one span
+    for branch, span in sorted(spans.items(), key=lambda each: len(each[1].members)):
+        sharing.setdefault(span.members.tobytes(), []).append(branch)
+    for group in sharing.values():
+        members = spans[group[0]].members
+        idle = np.maximum(max(spans[each].entering_lanes for each in group) - explained[members], 0)
+        cycles = np.nansum(idle / WARP_LANES * plain[members]) + unclaimed[members].sum()
+        lost[group] += np.outer(_shares(divergences[group]), [idle @ executed[members], cycles])
+        explained[members] += idle
+        unclaimed[members] = 0
+    return lost
+
+
+def _shares(divergences: Array) -> Array:
+    weights = np.maximum(divergences, 1)
+    return np.asarray(weights / weights.sum())
