@@ -24,6 +24,8 @@ _NOISE = 0.05  # residuals beyond this count in proportion, not in square
 _OWN_SPREAD = 0.6  # of a parameter's spread, for the factor of one family
 _STEP_SPREADS = 0.7  # for the derivatives
 _REWEIGHTINGS = 8
+_LOWS = np.array([parameter.low for parameter in PARAMETERS])
+_HIGHS = np.array([parameter.high for parameter in PARAMETERS])
 
 
 @dataclass(frozen=True)
@@ -124,10 +126,6 @@ class Problem:
     def constrained(self) -> set[str]:
         """Name the fields that some case responds to."""
         return {PARAMETERS[column].key for column in np.nonzero(np.vstack(self._derivatives))[1]}
-
-
-_LOWS = np.array([parameter.low for parameter in PARAMETERS])
-_HIGHS = np.array([parameter.high for parameter in PARAMETERS])
 
 
 def _residuals(outcomes: Sequence[Outcome]) -> Array:

@@ -11,11 +11,13 @@ from functools import cache, partial
 from math import log
 from pathlib import Path
 from statistics import median
+from typing import Literal
 
 import numpy as np
 
 from cyclestack.calibration.cases import Outcome
 from cyclestack.calibration.parameters import Needs
+from cyclestack.isa.architectures import OLDEST_SM_OF_CUDA_13
 from cyclestack.isa.files import read_text
 from cyclestack.isa.program import Program
 from cyclestack.isa.reader import read_program
@@ -33,8 +35,9 @@ from cyclestack.traces.emulator import emulate
 from cyclestack.traces.launch import make_launch
 
 _WEIGHT = 2.0  # a plateau isolates one mechanism, so it says more than a kernel does
-_OLDEST_COMPILED_SM = 75
 _SM_DIVISOR = 4  # bandwidth is simulated on this fraction of the GPU
+
+_Plateau = tuple[float, Callable[[Gpu], float], list[Needs]]  # measured, probe, needs
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ class Board:
         channels = gpu.dram.channels * self.bus_bits / gpu.dram.bus_bits
         return gpu.override(
             {
-                "sm_version": max(gpu.sm_version, _OLDEST_COMPILED_SM),
+                "sm_version": max(gpu.sm_version, OLDEST_SM_OF_CUDA_13),
                 "sm_count": round(self.sm_count / divisor),
                 "clock_mhz": self.clock_mhz,
                 "launch.block_interval_cycles": gpu.launch.block_interval_cycles * divisor,
@@ -63,6 +66,10 @@ class Board:
                 "dram.clock_mhz": self.dram_mhz,
             }
         )
+
+    def gb_per_s(self, parts: int, cycles_per_byte: float) -> float:
+        """Give the whole board's rate, from that of one of its equal parts."""
+        return parts * self.clock_mhz / 1000 / cycles_per_byte
 
 
 # From NVIDIA's specifications, at the clocks that the files report.
@@ -95,12 +102,10 @@ def plateau_cases(folder: Path) -> Iterator[PlateauCase]:
             yield PlateauCase(f"{name} {what}", board.family, measured, probe, frozenset(needs))
 
 
-def _plateaus(
-    folder: Path, name: str, board: Board
-) -> Mapping[str, tuple[float, Callable[[Gpu], float], list[Needs]]]:
+def _plateaus(folder: Path, name: str, board: Board) -> Mapping[str, _Plateau]:
     l2_kib, traffic = board.l2_mib * KIB, Needs.GLOBAL_TRAFFIC
     in_l1, in_l2, in_dram = (8, 48), (1024, l2_kib / 3), (4 * l2_kib, np.inf)
-    found: dict[str, tuple[float, Callable[[Gpu], float], list[Needs]]] = {}
+    found: dict[str, _Plateau] = {}
 
     def level(rows: list[list[float]], size_column: int, column: int, kib: tuple[float, float]) -> float:
         return median(row[column] for row in rows if kib[0] <= row[size_column] <= kib[1])
@@ -113,20 +118,16 @@ def _plateaus(
         ):
             found[f"{what} latency"] = level(rows, 2, 4, kib), partial(_latency, board, *sizes), needs
     if rows := _rows(folder / f"l1-bandwidth_{name}.txt", r"([\d.]+) (?:kB|GB/s)"):
-        found["L1 bandwidth"] = level(rows, 0, 1, in_l1), partial(_cache_rate, board, "l1"), []
-        found["L2 bandwidth"] = level(rows, 0, 1, in_l2), partial(_cache_rate, board, "l2"), [traffic]
+        found["L1 bandwidth"] = level(rows, 0, 1, in_l1), partial(_l1_rate, board), []
+        found["L2 bandwidth"] = level(rows, 0, 1, in_l2), partial(_l2_rate, board), [traffic]
     if rows := _rows(folder / f"l2-bandwidth_{name}.txt", r"([\d.]+) (?:kB|GB/s)"):
-        found["L2 bandwidth"] = (
-            level(rows, 1, 2, (4096, l2_kib / 3)),
-            partial(_cache_rate, board, "l2"),
-            [traffic],
-        )
+        found["L2 bandwidth"] = level(rows, 1, 2, (4096, l2_kib / 3)), partial(_l2_rate, board), [traffic]
     if rows := _rows(folder / f"dram-bandwidth_{name}.txt", r"(?<=[: ]) +(\d+)(?= |$)(?!.*GB/s)"):
         # The columns are init, read, scale and triad. With 8 bytes a thread, read and scale can be bound
         # by latency, so the triad stands for traffic in both directions.
-        for what, column, kind in (("write", 0, "write"), ("mixed", 3, "copy")):
-            best = max(row[column] for row in rows)
-            found[f"DRAM {what} bandwidth"] = best, partial(_dram_rate, board, kind), [Needs.DRAM_TRAFFIC]
+        init, triad = (max(row[column] for row in rows) for column in (0, 3))
+        found["DRAM write bandwidth"] = init, partial(_dram_rate, board, "write"), [Needs.DRAM_TRAFFIC]
+        found["DRAM mixed bandwidth"] = triad, partial(_dram_rate, board, "copy"), [Needs.DRAM_TRAFFIC]
     return found
 
 
@@ -156,29 +157,18 @@ def _latency(board: Board, working_set_bytes: int, l2_bytes: int, gpu: Gpu) -> f
     return _cycles_per_unit(short, long, board.describe(gpu, l2_bytes).override({"sm_count": 1}))
 
 
-def _cache_rate(board: Board, level: str, gpu: Gpu) -> float:
+def _l1_rate(board: Board, gpu: Gpu) -> float:
+    one_sm = board.describe(gpu, 4 * MIB, _SM_DIVISOR).override({"sm_count": 1})
+    short, long = (cache_bandwidth("l1", 16 * KIB, 1, rounds) for rounds in (64, 192))
+    return board.gb_per_s(board.sm_count, _cycles_per_unit(short, long, one_sm))
+
+
+def _l2_rate(board: Board, gpu: Gpu) -> float:
     part = board.describe(gpu, 4 * MIB, _SM_DIVISOR)
-    short, long = (
-        cache_bandwidth("l1", 16 * KIB, 1, rounds)
-        if level == "l1"
-        else cache_bandwidth("l2", 768 * KIB, part.sm_count, rounds // 8)
-        for rounds in (64, 192)
-    )
-    if level == "l1":
-        return (
-            board.sm_count
-            * board.clock_mhz
-            / 1000
-            / _cycles_per_unit(short, long, part.override({"sm_count": 1}))
-        )
-    return _SM_DIVISOR * board.clock_mhz / 1000 / _cycles_per_unit(short, long, part)
+    short, long = (cache_bandwidth("l2", 768 * KIB, part.sm_count, rounds) for rounds in (8, 24))
+    return board.gb_per_s(_SM_DIVISOR, _cycles_per_unit(short, long, part))
 
 
-def _dram_rate(board: Board, kind: str, gpu: Gpu) -> float:
-    short, long = (dram_bandwidth("write" if kind == "write" else "copy", mib * MIB) for mib in (3, 9))
-    return (
-        _SM_DIVISOR
-        * board.clock_mhz
-        / 1000
-        / _cycles_per_unit(short, long, board.describe(gpu, MIB, _SM_DIVISOR))
-    )
+def _dram_rate(board: Board, kind: Literal["write", "copy"], gpu: Gpu) -> float:
+    short, long = (dram_bandwidth(kind, mib * MIB) for mib in (3, 9))
+    return board.gb_per_s(_SM_DIVISOR, _cycles_per_unit(short, long, board.describe(gpu, MIB, _SM_DIVISOR)))

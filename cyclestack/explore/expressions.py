@@ -53,7 +53,7 @@ class Expression:
     """
 
     def __init__(self, text: str, known: Collection[str], place: str) -> None:
-        self.text, self.place = text, f"{place}: {text[:MAX_CHARACTERS]!r}"
+        self.place = f"{place}: {text[:MAX_CHARACTERS]!r}"
         if len(text) > MAX_CHARACTERS:
             raise InputError(f"{self.place}: is over {MAX_CHARACTERS} characters long; split it")
         try:

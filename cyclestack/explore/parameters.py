@@ -15,6 +15,7 @@ DEFAULTS = {"gpu": "a100", "counters.design": "gpu"}
 LAUNCH_KEYS = ("grid", "block", "registers", "static_shared_bytes", "dynamic_shared_bytes")
 _ARGUMENT, _MACRO, _COUNTERS = "args.", "define.", "counters."
 _LABELS = ("name", "sm_version")  # they say which GPU it is; vary `gpu` instead
+_UNSWEPT_DESIGN_KEYS = {"format", "name", "cost", "count"}  # labels, and tables
 
 
 def gpu_keys() -> list[str]:
@@ -26,12 +27,7 @@ def check_key(key: str, place: str) -> None:
         return
     if key in _LABELS:
         raise InputError(f"{place}: {key} tells which GPU it is, and is no setting; choose one with gpu")
-    of_designs = {name for kind in KINDS.values() for name in kind.model_fields} - {
-        "format",
-        "name",
-        "cost",
-        "count",
-    }
+    of_designs = {name for kind in KINDS.values() for name in kind.model_fields} - _UNSWEPT_DESIGN_KEYS
     of_counters = (*of_designs, *(f"cost.{name}" for name in CostModel.model_fields))
     known = [*DEFAULTS, *gpu_keys(), *LAUNCH_KEYS, *(_COUNTERS + name for name in of_counters)]
     if key not in known:

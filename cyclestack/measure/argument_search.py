@@ -30,6 +30,7 @@ _MOST_TRIALS = 400
 _MOST_STEPS = 60_000_000  # over all trials
 _STEPS_PER_TRIAL = 100_000  # or one block, if that is longer
 _MOST_BLOCKS = 32
+_MOST_ROUNDS = 3  # over all the arguments
 _CLOSE_ENOUGH = 1e-3
 _LARGEST_ACCESS_BYTES = 32
 
@@ -47,7 +48,7 @@ def search_arguments(measurement: Measurement, fields: Mapping[str, Any]) -> Fou
     sizes = [index for index, argument in enumerate(drafted) if _is_size(argument)]
     values = _likely_sizes(measurement, fields)
     best = trials.best(Found(drafted, inf), (_with_value(drafted, sizes, value) for value in values))
-    for _ in range(3):
+    for _ in range(_MOST_ROUNDS):
         start = best
         for index in range(len(drafted)):
             best = trials.best(best, _variations(best.arguments, index, values))
@@ -67,11 +68,10 @@ def _element_bytes(argument: Mapping[str, Any]) -> int:
 
 
 def _roomy(argument: dict[str, Any]) -> dict[str, Any]:
-    return (
-        argument | {"count": _TRIAL_BUFFER_BYTES // _element_bytes(argument)}
-        if "count" in argument
-        else argument
-    )
+    """Make a buffer so large that no trial runs past its end."""
+    if "count" not in argument:
+        return argument
+    return argument | {"count": _TRIAL_BUFFER_BYTES // _element_bytes(argument)}
 
 
 def _with_value(arguments: Arguments, positions: Sequence[int], value: int) -> Arguments:
@@ -101,11 +101,8 @@ def _likely_sizes(measurement: Measurement, fields: Mapping[str, Any]) -> list[i
     threads = prod(grid) * prod(block)
     extents = [grid_x * block_x, grid_y * block_x, grid_y * block_y, grid_x * block_y] if grid_y > 1 else []
     trips = int(counts["executed"].max()) // (prod(grid) * -(-prod(block) // 32))
-    rows = (
-        grid_x,
-        grid_x * block_y,
-        threads,
-    )  # a block, a row of a block or a thread takes a row of a matrix
+    # A block, a row of a block or a thread takes a row of a matrix.
+    rows = grid_x, grid_x * block_y, threads
     columns = [count // each for count in elements[:1] for each in rows]
     plain = [*extents, *elements, threads, *rows, *columns, isqrt(threads), *map(isqrt, elements), trips]
     multiples = [size * factor for factor in (2, 4, 8, 16) for size in (*extents[:1], *elements[:1], trips)]
@@ -131,7 +128,7 @@ class _Trials:
             for name in ("executed", "predicated_on", "global_sectors")
             if name in counts and counts[name].any()
         }
-        self._block_steps = int(self._per_block[0].sum()) + 1
+        self._block_steps = int(self._per_block[COUNT_NAMES.index("executed")].sum()) + 1
         blocks = min(max(_STEPS_PER_TRIAL // self._block_steps, 1), _MOST_BLOCKS, self._total_blocks)
         self._blocks = scattered(self._total_blocks, 0, blocks)
         self._errors: dict[str, float] = {}

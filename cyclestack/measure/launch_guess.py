@@ -21,10 +21,8 @@ def draft_from_profile(measurement: Measurement, kernel_name: str) -> LaunchDraf
     counted = "executed" in measurement.counts and measurement.counts["executed"].any()
     if "args" in draft.remarks or not draft.fields["args"]:
         return draft
-    found, verdict = (
-        Found(draft.fields["args"], inf),
-        "guessed, and not checked: the profile has no executed counts",
-    )
+    found = Found(draft.fields["args"], inf)
+    verdict = "guessed, and not checked: the profile has no executed counts"
     if counted and measurement.grid and measurement.block:
         try:
             found = search_arguments(measurement, draft.fields)

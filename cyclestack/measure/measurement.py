@@ -9,7 +9,6 @@ from statistics import median
 import numpy as np
 import pandas as pd
 
-from cyclestack.isa.ncu_csv import MetricPage
 from cyclestack.isa.program import Kernel
 
 CYCLES = "gpc__cycles_elapsed.max"
@@ -119,11 +118,6 @@ class Measurement:
     @property
     def block(self) -> tuple[int, int, int] | None:
         return self._dimensions("block")
-
-    @property
-    def metric_page(self) -> MetricPage:
-        """The metrics as a raw page, from which a GPU description can be refined."""
-        return MetricPage(self.origin, 1, self.signature, self.metrics, self.units, self.texts)
 
     def _dimensions(self, level: str) -> tuple[int, int, int] | None:
         x, y, z = (int(self.metrics.get(f"launch__{level}_dim_{axis}", 0)) for axis in "xyz")

@@ -39,7 +39,7 @@ class Choices(Mapping[int, Choice]):
         return Choice(int(self.events[slot]), slot, SIGNALS[self._signals[slot]], int(self.thresholds[slot]))
 
     def __iter__(self) -> Iterator[int]:
-        return iter(self.used_slots.tolist())
+        return map(int, self.used_slots)
 
     def __len__(self) -> int:
         return len(self.used_slots)

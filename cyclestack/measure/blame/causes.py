@@ -168,8 +168,7 @@ class Causes:
         culprits: Shares = {}
         for producer, share in producers.items():
             commits = self._kinds[producer].role is Role.ASYNC_COMMIT
-            for culprit, part in (
-                (commits and self._latest(producer, Role.ASYNC_COPY)) or {producer: 1.0}
-            ).items():
+            copies = self._latest(producer, Role.ASYNC_COPY) if commits else {}
+            for culprit, part in (copies or {producer: 1.0}).items():
                 culprits[culprit] = culprits.get(culprit, 0.0) + share * part
         return culprits

@@ -145,7 +145,9 @@ def _active_cycles(measurement: Measurement, sampled_issue_share: float) -> tupl
     active = min(filter(None, (active, measurement.cycles)), default=None)
     if active and issuing and sampled_issue_share < 1:
         return max(active, issuing), min(issuing / active, 1.0)
-    return (issuing or active) if sampled_issue_share == 1 else active, sampled_issue_share
+    if sampled_issue_share == 1:  # no sample shows a stall
+        return issuing or active, 1.0
+    return active, sampled_issue_share
 
 
 def _blamed(

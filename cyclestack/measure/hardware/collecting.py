@@ -70,14 +70,13 @@ def _noted(measurement: Measurement, note: str) -> Measurement:
 
 
 def _described(device: Device, job: Job) -> list[Measurement]:
-    attributes = {f"device__attribute_{name}": float(value) for name, value in device.attributes.items()}
     return [
         Measurement(
             kernel.name,
             kernel.symbol,
             (device.name,),
             kernel=kernel,
-            metrics=attributes | shape_metrics(launch.grid, launch.block),
+            metrics=device.metrics | shape_metrics(launch.grid, launch.block),
             texts={DEVICE_NAME: device.name},
             launch_file=job.launch_file,
         )
@@ -123,12 +122,12 @@ def _timed(device: Device, job: Job) -> list[Measurement]:
 def _with_power(device: Device, job: Job, found: list[Measurement], seconds: float) -> list[Measurement]:
     try:
         sensor = PowerSensor(device.uuid)
-        return [_loaded_with(device, job, index, each, sensor, seconds) for index, each in enumerate(found)]
+        return [_under_load(device, job, index, each, sensor, seconds) for index, each in enumerate(found)]
     except (MissingToolError, KernelFaultError) as error:  # a kernel need not survive its own output
         return [_noted(each, f"no power or clocks: {error}") for each in found]
 
 
-def _loaded_with(
+def _under_load(
     device: Device, job: Job, index: int, measurement: Measurement, sensor: PowerSensor, seconds: float
 ) -> Measurement:
     with device.context():
@@ -143,11 +142,9 @@ def _loaded_with(
 
         power, metrics = sensor.under_load(launch, seconds)
     measurement = replace(measurement, power=power, metrics={**measurement.metrics, **metrics})
-    return (
-        measurement
-        if "power.mean_watts" in metrics
-        else _noted(measurement, "no power: the GPU has no sensor")
-    )
+    if "power.mean_watts" not in metrics:
+        return _noted(measurement, "no power: the GPU has no sensor")
+    return measurement
 
 
 def _profiled(device: Device, jobs: Sequence[Job], limit_seconds: float | None) -> list[Measurement]:
@@ -165,8 +162,6 @@ def _profiled(device: Device, jobs: Sequence[Job], limit_seconds: float | None) 
 def _joined(ours: Measurement, profiled: Measurement) -> Measurement:
     # The profile's clock goes with its cycles. Our kernel has control bits, which its listing lacks.
     joined = join(replace(profiled, origins=(), kernel=None, signature=""), ours)
-    return (
-        joined
-        if CLOCK in joined.metrics
-        else _noted(joined, "no clock was read, so times are not turned into cycles")
-    )
+    if CLOCK not in joined.metrics:
+        return _noted(joined, "no clock was read, so times are not turned into cycles")
+    return joined

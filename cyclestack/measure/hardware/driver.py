@@ -60,6 +60,11 @@ class Device:
     def sm_version(self) -> int:
         return 10 * self.attributes["compute_capability_major"] + self.attributes["compute_capability_minor"]
 
+    @property
+    def metrics(self) -> dict[str, float]:
+        """The attributes under Nsight Compute's names."""
+        return {f"device__attribute_{name}": float(value) for name, value in self.attributes.items()}
+
     def call(self, function: str, *arguments: object) -> Any:
         status, *results = getattr(self.api, function)(*arguments)
         if status in _FAULTS:

@@ -101,7 +101,6 @@ def _read_buffer(library: ctypes.CDLL, file: c_void_p, file_bytes: int) -> dict[
     _call(library.CuptiUtilGetPcSampData, byref(data))
     return {
         "reasons": [(names.indices[n], pointers[n].decode()) for n in range(info.reasons)],
-        "total_samples": buffer.total_samples,
         "dropped_samples": buffer.dropped_samples,
         "pcs": [
             {

@@ -66,9 +66,8 @@ def main(path: str) -> None:
     report = ncu_report.load_report(path)
     ranges = [report.range_by_idx(n) for n in range(report.num_ranges())]
     actions = [group.action_by_idx(n) for group in ranges for n in range(group.num_actions())]
-    sys.stdout.write(
-        "\n" + json.dumps([_launch(action) for action in actions])
-    )  # a line of its own, after any of the library's
+    # The JSON takes a line of its own, after any that the library printed.
+    sys.stdout.write("\n" + json.dumps([_launch(action) for action in actions]))
 
 
 if __name__ == "__main__":

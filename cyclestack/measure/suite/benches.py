@@ -56,8 +56,7 @@ class RealBench:
 
     def __init__(self, index: int, progress: Progress = _quiet) -> None:
         self._device, self._progress = open_device(index), progress
-        attributes = {f"device__attribute_{key}": float(n) for key, n in self._device.attributes.items()}
-        self.gpu = gpu_of_device(attributes, {DEVICE_NAME: self._device.name}, self._device.name)
+        self.gpu = gpu_of_device(self._device.metrics, {DEVICE_NAME: self._device.name}, self._device.name)
 
     def run(self, image: bytes, benchmarks: Sequence[Benchmark], power_seconds: float) -> list[Measurement]:
         with scratch_folder() as folder:
