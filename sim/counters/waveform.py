@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TextIO
 
 import numpy as np
+import pandas as pd
 from vcd.writer import VCDWriter
 
 from cyclestack.models.counter_design import Design
@@ -13,7 +14,6 @@ from cyclestack.sim.counters.build import build_unit
 from cyclestack.sim.counters.hybrid import HybridArray
 from cyclestack.sim.counters.streams import EventStream
 from cyclestack.sim.counters.unit import CounterUnit
-from cyclestack.sim.counters.vcd_stream import MAX_SIGNAL_BITS
 from cyclestack.traces.jit import Array
 
 _HALF_CYCLE = 5  # time units
@@ -42,7 +42,7 @@ def write_waveform(
     start = 2 * _HALF_CYCLE * first_cycle
     with VCDWriter(file, timescale="1 ns", date="", init_timestamp=start) as writer:
         clock = writer.register_var("top", "clk", "wire", 1, 0)
-        bits = min(MAX_SIGNAL_BITS, max(1, int(stream.rows["amount"].sum()).bit_length()))
+        bits = _amount_bits(stream)
         names = _identifiers(stream.names)
         events = _Wires([writer.register_var("events", name, "wire", bits) for name in names])
         scopes = _identifiers([design.name for design in designs])
@@ -57,6 +57,12 @@ def write_waveform(
                 unit.observe(rows, cycle + 1)
             _show_states(writer, time + _HALF_CYCLE, units, states)
         writer.close(2 * _HALF_CYCLE * stream.cycles)
+
+
+def _amount_bits(stream: EventStream) -> int:
+    """Give the width of the most that an event adds in a cycle. Several rows may make that up."""
+    amounts = pd.DataFrame(stream.rows).groupby(["cycle", "counter"])["amount"].sum()
+    return int(amounts.to_numpy().max(initial=1)).bit_length()
 
 
 def _identifiers(names: Sequence[str]) -> list[str]:

@@ -105,3 +105,9 @@ def test_a_waveform_holds_the_events_and_the_state(tmp_path):
     # State shows at the edge after the cycle that made it: the fourth hit wraps, and cycle 4 visits.
     state = listed(read_vcd_stream(path, signals="carry|interrupt"))
     assert state == [(4, f"counters.design.slot0_hit_0.{part}", 1) for part in ("carry", "interrupt")]
+
+
+def test_a_waveform_widens_its_events_for_an_amount_of_over_32_bits(tmp_path):
+    stream = read_csv_stream(saved(tmp_path, f"cycle,event,amount\n0,a,{1 << 31}\n0,a,{1 << 31}\n"))
+    write_waveform(file := io.StringIO(), stream, [load_design("flat")])
+    assert f"b{1 << 32:b} " in file.getvalue()
