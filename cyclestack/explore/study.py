@@ -99,8 +99,12 @@ def dotted(table: Mapping[str, Any], place: str) -> dict[str, Any]:
 
 def _leaves(table: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
     for key, value in table.items():
-        # A kernel's argument may well be named `step`.
-        if isinstance(value, Mapping) and value and (key == "args" or not RANGE_KEYS & set(value)):
+        # A kernel's argument, or a macro, may well be named `step`.
+        if (
+            isinstance(value, Mapping)
+            and value
+            and (key in ("args", "define") or not RANGE_KEYS & set(value))
+        ):
             yield from _leaves(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value

@@ -72,6 +72,11 @@ def test_ranges_include_their_ends_exactly():
     assert axis_values({"from": "1MiB", "to": "3MiB", "factor": 2}, "") == (1 << 20, 2 << 20)
 
 
+@pytest.mark.parametrize("table", ["args", "define"])
+def test_an_argument_or_a_macro_may_have_the_name_of_a_range_key(table):
+    assert designs(vary={table: {"factor": [2, 3]}}) == [(2,), (3,)]
+
+
 def test_a_constraint_can_remove_impossible_gpus():
     vary = {"l1.size_bytes": [128, "64KiB"], "l1.replacement": ["lru", "fifo"]}
     rules = ["l1.size_bytes >= l1.ways * 0.125KiB", "l1.replacement != 'lru'"]
