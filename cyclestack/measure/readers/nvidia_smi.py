@@ -62,8 +62,10 @@ def _measurement(
     time_column = next(header.index(name) for name in _TIME_COLUMNS if name in header)
     columns: dict[str, Sequence[float]] = {"time_s": _elapsed_seconds(rows, time_column, origin)}
     for ours, theirs in _COLUMNS.items():
-        if present := [header.index(name) for name in theirs if name in header]:
-            columns[ours] = [_reading(row.cells[present[0]], style, f"{origin}:{row.line}") for row in rows]
+        for column in (header.index(name) for name in theirs if name in header):
+            columns[ours] = [_reading(row.cells[column], style, f"{origin}:{row.line}") for row in rows]
+            if not np.isnan(columns[ours]).all():  # a GPU fills only the columns that it supports
+                break
     power = pd.DataFrame(columns).dropna(subset="watts").reset_index(drop=True)
     if power.empty:
         raise InputError(f"{origin}: no row holds a power reading; this GPU may have no power sensor")

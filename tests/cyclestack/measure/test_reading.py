@@ -119,6 +119,14 @@ def test_a_power_log_is_split_by_gpu_and_integrated(tmp_path):
     assert busy.power["sm_mhz"].tolist() == [1410, 1410]
 
 
+def test_a_power_log_falls_back_on_the_column_that_the_gpu_fills(tmp_path):
+    header = "timestamp, power.draw.average [W], power.draw.instant [W]\n"
+    (log,) = read(tmp_path, header + "12:00:00, [N/A], 100.00 W\n12:00:02, [N/A], 200.00 W\n")
+    assert log.metrics["power.span_joules"] == 300
+    with pytest.raises(InputError, match="no row holds a power reading"):
+        read(tmp_path, header + "12:00:00, [N/A], [N/A]\n")
+
+
 def test_a_power_log_needs_times(tmp_path):
     with pytest.raises(InputError, match=r"export.csv:1: the log has no times"):
         read(tmp_path, "name, power.draw [W]\nT4, 20.0 W\n")
