@@ -96,7 +96,8 @@ def _likely_sizes(measurement: Measurement, fields: Mapping[str, Any]) -> list[i
     (grid_x, grid_y, _), (block_x, block_y, _) = grid, block = fields["grid"], fields["block"]
     counts = measurement.counts
     accesses = [each.pc for each in measurement.kernel.instructions if classify(each).space is Space.GLOBAL]
-    lanes = counts[counts["pc"].isin(accesses)].get("predicated_on", counts["executed"] * 32)
+    of_accesses = counts[counts["pc"].isin(accesses)]
+    lanes = of_accesses.get("predicated_on", of_accesses["executed"] * 32)
     elements = sorted({int(count) for count in lanes if count}, reverse=True)[:3]
     threads = prod(grid) * prod(block)
     extents = [grid_x * block_x, grid_y * block_x, grid_y * block_y, grid_x * block_y] if grid_y > 1 else []

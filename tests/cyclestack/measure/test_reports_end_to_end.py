@@ -52,6 +52,17 @@ def test_blame_moves_a_real_wait_to_the_load():
     assert waits["text"].str.startswith("LDG").all() and waits["source"].str.contains("idata").all()
 
 
+def written_pages(folder, code, title, blocks, threads):
+    """A source page with executed counts alone, and its raw page."""
+    page = source_page([(text, None, {"Instructions Executed": n}) for text, n in code], title)
+    shape = {"grid_dim_x": blocks, "block_dim_x": threads}
+    shape |= {f"{level}_dim_{axis}": 1 for level in ("grid", "block") for axis in "yz"}
+    shape |= {"registers_per_thread": 8, "shared_mem_per_block_static": 0}
+    metrics = {f"launch__{name}": value for name, value in shape.items()}
+    metrics["device__attribute_compute_capability_major"] = 8
+    return written(folder, "source.csv", page), written(folder, "raw.csv", raw_page(metrics, title))
+
+
 def test_pages_give_the_grid_and_their_counts_the_loop_bound(tmp_path):
     code = [
         ("MOV R0, RZ", 6),
@@ -60,12 +71,28 @@ def test_pages_give_the_grid_and_their_counts_the_loop_bound(tmp_path):
         ("@P0 BRA 0x10", 6 * 37),
         ("EXIT", 6),
     ]
-    page = source_page([(text, None, {"Instructions Executed": n}) for text, n in code], "spin(int)")
-    shape = {"grid_dim_x": 3, "block_dim_x": 64, "registers_per_thread": 8, "shared_mem_per_block_static": 0}
-    shape |= {f"{level}_dim_{axis}": 1 for level in ("grid", "block") for axis in "yz"}
-    metrics = {f"launch__{name}": value for name, value in shape.items()}
-    metrics["device__attribute_compute_capability_major"] = 8
-    raw = written(tmp_path, "raw.csv", raw_page(metrics, "spin(int)"))
-    launch = json_of("init", written(tmp_path, "source.csv", page), "--gpu", raw)
+    source, raw = written_pages(tmp_path, code, "spin(int)", blocks=3, threads=64)
+    launch = json_of("init", source, "--gpu", raw)
     assert (launch["grid"], launch["registers"], launch["args"][0]["value"]) == ([3, 1, 1], 8, 37)
     assert json_of("init", tmp_path) == launch
+
+
+def test_without_lane_counts_the_warps_that_load_give_the_size(tmp_path):
+    code = [
+        ("S2R R0, SR_TID.X", 8),
+        ("MOV R1, RZ", 8),
+        ("IADD3 R1, R1, 0x1, RZ", 8 * 2),
+        ("ISETP.LT.AND P0, PT, R1, 0x2, PT", 8 * 2),
+        ("@P0 BRA 0x20", 8 * 2),
+        ("IADD3 R1, R1, 0x1, RZ", 8 * 4),
+        ("ISETP.LT.AND P0, PT, R1, 0x6, PT", 8 * 4),
+        ("@P0 BRA 0x50", 8 * 4),
+        ("ISETP.GE.AND P0, PT, R0, c[0x0][0x168], PT", 8),
+        ("@P0 EXIT", 8),
+        ("MOV R2, c[0x0][0x160]", 5),
+        ("MOV R3, c[0x0][0x164]", 5),
+        ("LDG.E R4, [R2.64]", 5),
+        ("EXIT", 5),
+    ]
+    written_pages(tmp_path, code, "peek(float *, int)", blocks=1, threads=256)
+    assert json_of("init", tmp_path)["args"][1]["value"] == 5 * 32
