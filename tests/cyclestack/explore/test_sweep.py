@@ -81,7 +81,7 @@ def test_the_hash_follows_the_inputs_and_the_model_but_not_the_folder(tmp_path, 
     hashes += [hashed("header", "#define STRIDE 2"), hashed("warm", warm=True), hashed("full", full=True)]
     hashes += [hashed("argument", set={"sm_count": 2, "args.offset": 1}), hashed("gpu", set={"sm_count": 3})]
     hashes += [hashed("counters", set={"sm_count": 2, "counters.design": "flat"})]
-    monkeypatch.setattr(hashes, "model_version", lambda: "another")
+    monkeypatch.setattr("cyclestack.explore.hashes.model_version", lambda: "another")
     assert len({*hashes, hashed("model")}) == len(hashes) + 1
 
 
