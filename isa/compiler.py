@@ -43,12 +43,14 @@ def compile_cuda(
         return (folder / "code.cubin").read_bytes()
 
 
-def assemble_ptx(text: str, sm: int, origin: str, optimisation: int = 3) -> bytes:
+def assemble_ptx(text: str, sm: int, origin: str, optimisation: int | None = None) -> bytes:
+    """By default ptxas picks the level: 3, or 0 for a debug module, which it refuses to optimise."""
+    level = [] if optimisation is None else [f"-O{optimisation}"]
     name = f"code-{Path(origin).stem[:80]}.ptx"
     with scratch_folder() as folder:
         # ptxas refuses any byte beyond ASCII, even in a comment.
         (folder / name).write_text(text, encoding="ascii", errors="replace")
-        arguments = [f"-arch={target_name(sm)}", f"-O{optimisation}", "-lineinfo", "-o", "code.cubin", name]
+        arguments = [f"-arch={target_name(sm)}", *level, "-lineinfo", "-o", "code.cubin", name]
         next_step = f"correct the PTX, or choose another GPU than sm_{sm}"
         run_tool(find_tool("ptxas", origin, sm), arguments, origin, next_step, folder)
         return (folder / "code.cubin").read_bytes()

@@ -70,6 +70,13 @@ def test_ptx_is_assembled_for_the_gpu_with_both_kinds_of_line_and_typed_paramete
 
 
 @needs_toolkit
+def test_a_debug_module_is_assembled(tmp_path):
+    text = ".version 8.0\n.target sm_80, debug\n.address_size 64\n.visible .entry f() { ret; }\n"
+    (kernel,) = read_program(written(tmp_path / "f.ptx", text + ".section .debug_info { }\n")).kernels
+    assert "EXIT" in {each.opcode for each in kernel.instructions}
+
+
+@needs_toolkit
 def test_what_the_assembler_refuses_is_passed_on_with_its_line(tmp_path):
     with pytest.raises(InputError, match=r"(?s)a.ptx: ptxas rejects it.*line 18.*frob"):
         read_program(written(tmp_path / "a.ptx", SCALE.replace("mul.f32", "frob.f32")))
