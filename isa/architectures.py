@@ -2,7 +2,7 @@
 
 from collections.abc import Set
 
-DEFAULT_SM = 80  # for source code when no GPU is named
+DEFAULT_SM = 80  # where neither the code nor the user names one
 OLDEST_SM_OF_CUDA_13 = 75
 _FIRST_SM_WITH_OWN_FEATURES = 90  # wgmma and tcgen05 exist only for sm_90a and its like
 

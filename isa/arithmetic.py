@@ -4,8 +4,7 @@ import re
 from math import prod
 
 from cyclestack.isa.program import Instruction
-
-PRECISIONS = ("fp64", "fp32", "fp16", "tensor")
+from cyclestack.isa.sizes import WARP_LANES
 
 _LANE_FLOPS = {
     "fp64": {"DADD": 1, "DMUL": 1, "DFMA": 2},
@@ -15,7 +14,6 @@ _LANE_FLOPS = {
 _FLOATING_MATRICES = frozenset({"DMMA", "HMMA", "OMMA", "QMMA", "HGMMA", "QGMMA"})
 _MATRIX_SHAPE = re.compile(r"(16|8)(8)(\d+)|(\d+)x(\d+)x(\d+)")
 _WARPS_PER_WARPGROUP = 4
-_WARP_LANES = 32
 
 
 def matrix_macs(instruction: Instruction) -> int:
@@ -38,7 +36,7 @@ def lane_flops(instruction: Instruction) -> tuple[str, float] | None:
     ('tensor', 128.0)
     """
     if instruction.opcode in _FLOATING_MATRICES:
-        return "tensor", 2 * matrix_macs(instruction) / _WARP_LANES
+        return "tensor", 2 * matrix_macs(instruction) / WARP_LANES
     opcode = instruction.opcode.removesuffix("32I").removesuffix("_")
     # To spare other pipes, ptxas uses HFMA2 to load a literal and to add, by multiplying by zero or by one.
     if opcode == "HFMA2" and ", -RZ, RZ," in instruction.text:

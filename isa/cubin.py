@@ -6,17 +6,16 @@ from dataclasses import replace
 
 from cyclestack.isa.elf import Cubin, Symbol, damaged
 from cyclestack.isa.linking import link_kernel
-from cyclestack.isa.listing import Function, scan_listing
+from cyclestack.isa.listing import PTX_SECTION, Function, scan_listing
 from cyclestack.isa.program import DeviceVariable, Kernel, Parameter
+from cyclestack.isa.sizes import POINTER_BYTES, RESERVED_SHARED_BYTES
 from cyclestack.isa.toolkit import find_tool, run_tool, scratch_folder
 
 VARIABLES_BASE = 0x6000_0000_0000  # far from any buffer of a launch
 _VARIABLE_ALIGNMENT = 512
 _MAX_VARIABLE_BYTES = 1 << 38
-_RESERVED_SHARED_BYTES = 1024
 _FIRST_SM_COUNTING_RESERVED = 90
 _UNBOUNDED_STACK = 0xFFFFFFFF  # the kernel recurses
-_POINTER_BYTES = 8
 _INITIALISED, _ZEROED = ".nv.global.init", ".nv.global"
 _BANK = re.compile(r"\.nv\.constant([1-9]\d?)(?:\.(.+))?")
 
@@ -36,7 +35,7 @@ def load_kernels(cubin: Cubin, entries: Sequence[Symbol]) -> list[Kernel]:
 
 def _disassemble(cubin: Cubin, entries: Sequence[Symbol]) -> str:
     arguments = ["--print-code", "--print-instruction-encoding", "--print-line-info-inline"]
-    if any(name.startswith(".nv_debug_ptx_txt") for name in cubin.sizes):
+    if any(name.startswith(PTX_SECTION) for name in cubin.sizes):
         arguments.append("--print-line-info-ptx")
     code_sections = sum(name.startswith(".text.") for name in cubin.sizes)
     if len(entries) < len(cubin.kernels) == code_sections:  # no device function would be left out
@@ -83,7 +82,7 @@ def _of_function(cubin: Cubin, entry: Symbol, attribute: int) -> int | None:
 
 
 def _static_shared_bytes(cubin: Cubin, entry: Symbol) -> int:
-    reserved = _RESERVED_SHARED_BYTES if cubin.sm >= _FIRST_SM_COUNTING_RESERVED else 0
+    reserved = RESERVED_SHARED_BYTES if cubin.sm >= _FIRST_SM_COUNTING_RESERVED else 0
     return max(0, cubin.sizes.get(f".nv.shared.{entry.name}", 0) - reserved)
 
 
@@ -115,9 +114,9 @@ def _relocated(cubin: Cubin, section: str, addresses: Mapping[str, int]) -> byte
     for patch in cubin.relocations.get(section, ()):
         if patch.symbol.name not in addresses:
             continue
-        word = slice(patch.offset, patch.offset + _POINTER_BYTES)
+        word = slice(patch.offset, patch.offset + POINTER_BYTES)
         if word.stop > len(content):
             raise damaged(cubin.origin, f"a relocation lies outside {section}")
         addend = int.from_bytes(content[word], "little") if patch.addend is None else patch.addend
-        content[word] = ((addresses[patch.symbol.name] + addend) % 2**64).to_bytes(_POINTER_BYTES, "little")
+        content[word] = ((addresses[patch.symbol.name] + addend) % 2**64).to_bytes(POINTER_BYTES, "little")
     return bytes(content)

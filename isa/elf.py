@@ -13,14 +13,14 @@ from elftools.elf.relocation import RelocationSection
 from elftools.elf.sections import SymbolTableSection
 
 from cyclestack.errors import InputError
+from cyclestack.isa.listing import PTX_SECTION
 
 ELF_MAGIC = b"\x7fELF"
 _CUDA_MACHINE = (190).to_bytes(2, "little")
 _ENTRY_POINT = 0x10  # in st_other
 _SYMBOL_OTHER_OFFSET = 5
 _SIZED_RECORD = 4  # the record's 16-bit value is the length of a payload
-_PTX_SECTION = ".nv_debug_ptx_txt"
-_KEPT_SECTIONS = (".nv.info", ".nv.constant", ".nv.global.init", _PTX_SECTION)
+_KEPT_SECTIONS = (".nv.info", ".nv.constant", ".nv.global.init", PTX_SECTION)
 _RELOCATED_SECTIONS = (".nv.constant", ".nv.global.init")
 # What pyelftools lets through when a header's offsets, counts or types are garbage.
 _DAMAGE = (ELFError, ConstructError, struct.error, zlib.error, AssertionError, AttributeError, LookupError)
@@ -63,7 +63,7 @@ class Cubin:
     @property
     def ptx(self) -> str | None:
         """The PTX that `-lineinfo` leaves in it, unless linking has left several."""
-        texts = [content for name, content in self.contents.items() if name.startswith(_PTX_SECTION)]
+        texts = [content for name, content in self.contents.items() if name.startswith(PTX_SECTION)]
         return texts[0].replace(b"\0", b"\n").decode(errors="replace") if len(texts) == 1 else None
 
     def records(self, section: str, attribute: int, layout: str) -> Iterator[tuple[int, ...]]:

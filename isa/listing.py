@@ -9,7 +9,7 @@ from cyclestack.isa.opcodes import UNPRINTED
 from cyclestack.isa.program import INSTRUCTION_BYTES, Control, SourceLine
 
 UNNAMED_KERNEL = "kernel"
-PTX_SECTION = ".nv_debug_ptx_txt"  # the file name under which nvdisasm gives lines of PTX
+PTX_SECTION = ".nv_debug_ptx_txt"  # holds a cubin's PTX; nvdisasm gives it as the file name of those lines
 FIRST_WIDE_SM = 70  # instructions are 128 bits wide and carry their own control bits
 _FIRST_SM_WITH_SPLIT_DISPLACEMENT = 90
 

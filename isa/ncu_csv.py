@@ -94,11 +94,6 @@ class MetricPage:
     texts: Mapping[str, str]  # ID, Grid Size, Block Size, CC, and metrics such as the device's name
 
 
-def read_source_pages(path: Path) -> tuple[SourcePage, ...]:
-    """Read `ncu --page source --csv`. A file that holds no such page gives ()."""
-    return parse_source_pages(read_text(path), str(path))
-
-
 def read_metric_pages(path: Path) -> tuple[MetricPage, ...]:
     """Read `ncu --page raw --csv` or `--page details --csv`. A file that holds neither gives ()."""
     return parse_metric_pages(read_text(path), str(path))
@@ -113,6 +108,7 @@ def _is_metric_header(cells: Sequence[str]) -> bool:
 
 
 def parse_source_pages(text: str, origin: str) -> tuple[SourcePage, ...]:
+    """Read `ncu --page source --csv`. Text that holds no such page gives ()."""
     tables: list[tuple[str, str, tuple[str, ...], list[Row]]] = []
     title = file = ""
     in_table = False

@@ -1,6 +1,5 @@
 """One way in for every kind of code. A file's content tells its kind; its suffix settles only source code."""
 
-import codecs
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +9,7 @@ from cyclestack.isa.architectures import DEFAULT_SM
 from cyclestack.isa.binaries import program_from_binary
 from cyclestack.isa.compiler import compile_cuda
 from cyclestack.isa.elf import ELF_MAGIC, is_cubin
-from cyclestack.isa.files import read_bytes, read_text
+from cyclestack.isa.files import UTF16_MARKS, read_bytes, read_text
 from cyclestack.isa.modules import program_from_cubins, program_from_ptx
 from cyclestack.isa.ncu_csv import parse_metric_pages, parse_source_pages
 from cyclestack.isa.opcodes import OPCODES
@@ -109,7 +108,7 @@ def _check_is_text(path: Path, head: bytes) -> None:
     for magic, advice in _OTHER_FILES.items():
         if head.startswith(magic):
             raise InputError(f"{path}: is {advice}")
-    if b"\0" in head and not head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    if b"\0" in head and not head.startswith(UTF16_MARKS):
         raise InputError(
             f"{path}: is neither text nor a CUDA binary, or its header is damaged; give {_KINDS}"
         )

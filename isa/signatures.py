@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from cyclestack.isa.names import parameter_declarations
 from cyclestack.isa.program import Kernel, Parameter
+from cyclestack.isa.sizes import POINTER_BYTES
 
-POINTER_BYTES = 8
 UNKNOWN_POINTEE = "u8*"  # a buffer of structs, or of anything else that has no launch-file type
 
 _SCALARS = {

@@ -11,8 +11,8 @@ from cyclestack.isa.files import read_bytes, read_text
 from cyclestack.isa.modules import program_from_cubins
 from cyclestack.isa.program import Kernel, Parameter, Program
 from cyclestack.isa.signatures import UNKNOWN_POINTEE, type_bytes
+from cyclestack.isa.sizes import WARP_LANES
 
-_WARP_LANES = 32
 _TELLING_SUFFIXES = (".json", ".cubin", ".ttir")
 _SIGNATURE = re.compile(r"tt\.func public @\S+?\((.*)")
 _ARGUMENT = re.compile(r"%([\w.$-]+): (!tt\.ptr<)?([\w!.]+)")
@@ -50,7 +50,7 @@ def program_from_triton(metadata_path: Path, kernel: str | None = None) -> Progr
         replace(
             each,
             origin=str(metadata_path.parent),
-            block=each.block or (metadata["num_warps"] * _WARP_LANES, 1, 1),
+            block=each.block or (metadata["num_warps"] * WARP_LANES, 1, 1),
             dynamic_shared_bytes=metadata["shared"],
             builds_tensor_maps=bool(metadata.get("global_scratch_size")),
             parameters=_parameters(each, arguments),

@@ -7,8 +7,9 @@ from cyclestack.isa.opcode_classes import Latency, Pipe, Role, Space
 from cyclestack.isa.opcodes import access_bytes, classify
 from cyclestack.isa.operands import Immediate, Register
 from cyclestack.isa.program import Instruction
+from cyclestack.isa.sizes import WARP_LANES
 
-_WARP_REGISTER_BITS = 32 * 32
+_WARP_REGISTER_BITS = 32 * WARP_LANES
 _SHAPE = re.compile(r"(16|8|64)x?(8|(?<=x)\d{1,3})x?(\d{1,3})")  # 16816, 8x8x4 or 64x128x16
 _INPUT_BITS = {"BMMA": 1, "DMMA": 64, "HMMA": 16, "IMMA": 8, "OMMA": 4, "QMMA": 8}
 _TYPE = re.compile(r"B?[FSU](8|16|32|64)")

@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from cyclestack.errors import InputError, did_you_mean
+from cyclestack.isa.sizes import LINE_BYTES as LINE_BYTES
 
 # The engine's arrays have these fixed capacities, so that no setting needs a recompilation.
 MAX_SMS = 512
@@ -29,7 +30,6 @@ MAX_L1_BYTES = 4 << 20
 MAX_L2_BYTES = 1 << 30
 MAX_SLICES = 512
 MAX_FETCH_BYTES = 512 << 10
-LINE_BYTES = 128
 
 
 def _parse_size(size: object) -> object:

@@ -8,6 +8,7 @@ from typing import Any
 import tomli_w
 
 from cyclestack.errors import InputError, did_you_mean
+from cyclestack.isa.architectures import DEFAULT_SM
 from cyclestack.isa.files import read_toml, replacing
 from cyclestack.isa.ncu_csv import read_metric_pages
 from cyclestack.models.device_attributes import architecture_of, refine
@@ -26,7 +27,6 @@ PRESET_OF_SM = {
     120: "rtx5070ti",
 }
 PRESETS = tuple(PRESET_OF_SM.values())
-_DEFAULT_SM = 80
 
 
 def load_gpu(name_or_path: str | Path, overrides: Mapping[str, object] | None = None) -> Gpu:
@@ -53,7 +53,7 @@ def gpu_of_device(numbers: Mapping[str, float], texts: Mapping[str, str], place:
 
 def default_gpu(sm: int | None) -> Gpu:
     """Give the preset of the newest architecture that is no newer than `sm`."""
-    known = [version for version in PRESET_OF_SM if version <= (sm or _DEFAULT_SM)]
+    known = [version for version in PRESET_OF_SM if version <= (sm or DEFAULT_SM)]
     return preset(PRESET_OF_SM[max(known, default=min(PRESET_OF_SM))])
 
 

@@ -7,9 +7,8 @@ from typing import Protocol
 import numpy as np
 
 from cyclestack.isa.program import Kernel
+from cyclestack.isa.sizes import WARP_LANES as WARP_LANES
 from cyclestack.traces.jit import Array, record
-
-WARP_LANES = 32
 
 # A trace holds generic addresses: shared, local and constant offsets lie in these windows, and
 # everything else is global. A local offset is the thread's own; a constant one is bank << 16 | offset.

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from cyclestack.errors import InputError
 from cyclestack.isa.program import Kernel, Parameter
+from cyclestack.isa.sizes import POINTER_BYTES
 from cyclestack.traces.elements import ELEMENTS
 from cyclestack.traces.emulator.buffers import argument_name
 from cyclestack.traces.launch import Argument, Launch
 
-_POINTER_BYTES = 8
 _MAX_PARAMETER_BYTES = 32764
 
 
@@ -47,7 +47,7 @@ def _place(kernel: Kernel, launch: Launch, pointers: Mapping[int, int]) -> list[
         name = argument.type or _type_of_number(argument, upcoming)
         try:
             content = (
-                pointers[position].to_bytes(_POINTER_BYTES, "little")
+                pointers[position].to_bytes(POINTER_BYTES, "little")
                 if argument.is_pointer
                 else ELEMENTS[name].encode([argument.value or 0]).tobytes()
             )

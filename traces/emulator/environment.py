@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from cyclestack.errors import InputError
 from cyclestack.isa.operands import ZERO_REGISTER, Constant, Immediate, Register, RegisterFile
 from cyclestack.isa.program import INSTRUCTION_BYTES, Instruction, Kernel
+from cyclestack.isa.sizes import RESERVED_SHARED_BYTES
 from cyclestack.traces.emulator.arguments import lay_out_arguments
 from cyclestack.traces.emulator.buffers import contents_bytes
 from cyclestack.traces.launch import BANK_BYTES, Launch
@@ -18,7 +19,6 @@ _STACK_POINTER = Register(RegisterFile.GENERAL, 1)
 _DEFAULT_STACK_BYTES = 1024  # what CUDA gives a thread for calls whose depth it cannot know
 _MAX_STACK_BYTES = 512 << 10
 _MAX_SHARED_BYTES = 1 << 20
-_RESERVED_SHARED_BYTES = 1024  # from sm_80
 _SHARED_GRANULE_BYTES = 256
 
 
@@ -38,8 +38,8 @@ class BankLayout:
 
 
 _VOLTA = BankLayout(0x160, 0x0, 0xC, 0x28, 0x2C, 0x18, 0x20, 0x50, 0)
-_HOPPER = BankLayout(0x210, 0x0, 0xC, 0x28, 0x2C, 0x18, 0x20, 0xD0, _RESERVED_SHARED_BYTES)
-_BLACKWELL = BankLayout(0x380, 0x360, 0x370, 0x37C, 0x2AC, None, 0x2F8, 0x120, _RESERVED_SHARED_BYTES)
+_HOPPER = BankLayout(0x210, 0x0, 0xC, 0x28, 0x2C, 0x18, 0x20, 0xD0, RESERVED_SHARED_BYTES)
+_BLACKWELL = BankLayout(0x380, 0x360, 0x370, 0x37C, 0x2AC, None, 0x2F8, 0x120, RESERVED_SHARED_BYTES)
 
 
 def _bank_zero_reads(kernel: Kernel) -> Iterator[tuple[Instruction, int]]:
@@ -103,7 +103,7 @@ class Environment:
         self.local_bytes = _stack_bytes(kernel)
         self.shared_declared_bytes = self.layout.first_shared_byte + self.shape.shared_bytes
         reserved = (
-            _RESERVED_SHARED_BYTES if self.layout.first_shared_byte or (kernel.sm or default_sm) >= 80 else 0
+            RESERVED_SHARED_BYTES if self.layout.first_shared_byte or (kernel.sm or default_sm) >= 80 else 0
         )
         self.shared_bytes = (
             -(-(self.shape.shared_bytes + reserved) // _SHARED_GRANULE_BYTES) * _SHARED_GRANULE_BYTES

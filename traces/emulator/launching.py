@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from cyclestack.errors import CyclestackWarning, InputError, did_you_mean
+from cyclestack.isa.architectures import DEFAULT_SM
 from cyclestack.isa.dependences import derive_control
 from cyclestack.isa.listing import UNNAMED_KERNEL
 from cyclestack.isa.program import Kernel, Program
@@ -19,7 +20,6 @@ from cyclestack.traces.jit import Array
 from cyclestack.traces.launch import Launch
 from cyclestack.traces.trace import LaunchShape
 
-DEFAULT_SM = 80
 _RESIDENT_WARPS = 8192  # more than any GPU holds, so blocks that wait for each other all get to run
 _SLICE_STEPS = 1 << 16
 
