@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from cyclestack.errors import InputError, did_you_mean
 from cyclestack.isa.files import read_toml
-from cyclestack.isa.validation import validated
+from cyclestack.isa.validation import check_format, validated
 
 FORMAT = 1
 MAX_LOW_BITS = 62  # a low part and a cycle's increment must add up inside an int64
@@ -198,10 +198,7 @@ def load_design(choice: DesignChoice) -> Design:
 
 
 def _from_table(table: dict[str, Any], origin: str) -> Design:
-    if table.get("format", FORMAT) != FORMAT:
-        raise InputError(
-            f"{origin}: format = {table['format']!r}, and this version reads {FORMAT}; upgrade cyclestack"
-        )
+    check_format(table, FORMAT, origin)
     if (base := table.pop("base", None)) is not None:
         if base not in preset_names():
             raise InputError(f"{origin}: no preset {base!r}; {did_you_mean(str(base), preset_names())}")

@@ -10,10 +10,11 @@ from typing import Annotated, Literal, Self
 import numpy as np
 import tomli_w
 from numpy.typing import ArrayLike, NDArray
-from pydantic import BaseModel, Field, PositiveFloat, ValidationError, model_validator
+from pydantic import BaseModel, Field, PositiveFloat, model_validator
 
 from cyclestack.errors import InputError, did_you_mean
 from cyclestack.isa.files import read_toml, replacing
+from cyclestack.isa.validation import check_format, validated
 from cyclestack.models.gpu import Gpu
 from cyclestack.models.loading import default_gpu
 
@@ -91,7 +92,9 @@ class EnergyModel(_Spec, frozen=True):
     @model_validator(mode="after")
     def _covers_every_activity(self) -> Self:
         if odd := self.coefficients.keys() ^ ACTIVITIES.keys():
-            raise ValueError(f"{min(odd)!r} is missing or unknown; give each of {', '.join(ACTIVITIES)}")
+            raise ValueError(
+                f"the coefficient {min(odd)!r} is missing or unknown; give each of {', '.join(ACTIVITIES)}"
+            )
         return self
 
     def joules_per_unit(self, clock_mhz: ArrayLike) -> NDArray[np.float64]:
@@ -137,15 +140,8 @@ def load_energy_model(name_or_path: str | Path) -> EnergyModel:
     if not path.suffix and not path.exists():
         raise InputError(f"{path}: no energy model has this name; {did_you_mean(str(path), presets)}")
     table = read_toml(path)
-    if (version := table.pop("format", ENERGY_FORMAT)) != ENERGY_FORMAT:
-        raise InputError(f"{path}: format {version!r} is not known to this release; upgrade cyclestack")
-    try:
-        return EnergyModel.model_validate(table)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        key = ".".join(map(str, fault["loc"])) or "coefficients"
-        cause = fault["msg"].removeprefix("Value error, ")
-        raise InputError(f"{path}: {key}: {cause}; a power fit writes such a file") from None
+    check_format(table, ENERGY_FORMAT, str(path))
+    return validated(EnergyModel, table, str(path), if_missing="a power fit writes such a file")
 
 
 @cache

@@ -11,12 +11,12 @@ from pydantic import (
     ByteSize,
     Field,
     TypeAdapter,
-    ValidationError,
     model_validator,
 )
 
 from cyclestack.errors import InputError, did_you_mean
 from cyclestack.isa.sizes import LINE_BYTES as LINE_BYTES
+from cyclestack.isa.validation import validated
 
 # The engine's arrays have these fixed capacities, so that no setting needs a recompilation.
 MAX_SMS = 512
@@ -269,14 +269,4 @@ def build_gpu(settings: list[Setting], place: str) -> Gpu:
         group, _, name = setting.key.rpartition(".")
         (tree.setdefault(group, {}) if group else tree)[name] = setting.value
         tree["provenance"][setting.key] = Provenance(origin=setting.origin, source=setting.source)
-    try:
-        return Gpu.model_validate(tree)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        key = ".".join(map(str, fault["loc"]))
-        if fault["type"] == "missing":
-            raise InputError(
-                f'{place}: {key} is missing; give it, or start from a preset with base = "a100"'
-            ) from None
-        given = "" if isinstance(fault["input"], dict) else f" = {fault['input']!r}"
-        raise InputError(f"{place}: {key}{given}: {fault['msg'].removeprefix('Value error, ')}") from None
+    return validated(Gpu, tree, place, if_missing='add it, or start from a preset with base = "a100"')

@@ -11,6 +11,7 @@ from cyclestack.errors import InputError, did_you_mean
 from cyclestack.isa.architectures import DEFAULT_SM
 from cyclestack.isa.files import read_toml, replacing
 from cyclestack.isa.ncu_csv import read_metric_pages
+from cyclestack.isa.validation import check_format
 from cyclestack.models.device_attributes import architecture_of, refine
 from cyclestack.models.gpu import Gpu, Origin, Setting, build_gpu
 
@@ -77,8 +78,7 @@ def fitted_path(name: str) -> Path:
 
 def _read_settings(path: Path) -> list[Setting]:
     table = read_toml(path)
-    if (version := table.pop("format", GPU_FORMAT)) != GPU_FORMAT:
-        raise InputError(f"{path}: format {version!r} is not known to this release; upgrade cyclestack")
+    check_format(table, GPU_FORMAT, str(path))
     base = table.pop("base", None)
     if base is not None and base not in PRESETS:
         raise InputError(f"{path}: base {base!r} is not a preset; {did_you_mean(str(base), PRESETS)}")

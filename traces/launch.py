@@ -12,13 +12,13 @@ from pydantic import (
     BeforeValidator,
     Field,
     StrictInt,
-    ValidationError,
     field_validator,
     model_validator,
 )
 
-from cyclestack.errors import InputError, did_you_mean
+from cyclestack.errors import InputError
 from cyclestack.isa.files import read_toml
+from cyclestack.isa.validation import check_format, validated
 from cyclestack.traces.elements import ELEMENTS, Element, element_of, load_array
 
 FORMAT = 1
@@ -204,32 +204,7 @@ class Launch(BaseModel, frozen=True, extra="forbid"):
 
 def make_launch(fields: Mapping[str, object], origin: str = "launch") -> Launch:
     """Validate the keys of a launch file, given as a mapping."""
-    try:
-        return Launch.model_validate({**fields, "origin": origin})
-    except ValidationError as error:
-        raise InputError(f"{origin}: {_explain(error, fields)}") from None
-
-
-def _explain(error: ValidationError, fields: Mapping[str, Any]) -> str:
-    # A misspelt key also leaves the right one missing, and is the better thing to report.
-    problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-    path = problem["loc"]
-    place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).lstrip(".")
-    if len(path) > 1 and path[0] == "args" and isinstance(fields["args"], list | tuple):
-        entry = fields["args"][int(path[1])]
-        place += f" ({entry['name']})" if isinstance(entry, dict) and "name" in entry else ""
-    if problem["type"] == "extra_forbidden":
-        models: dict[object, type[BaseModel]] = {"args": Argument, "constants": Constants}
-        known = set(models.get(path[0], Launch).model_fields) - {"origin", "array"}
-        return f"{place}: unknown key; {did_you_mean(str(path[-1]), known)}"
-    if problem["type"] == "missing":
-        return f"{place}: not given; add it"
-    if problem["type"] == "value_error":
-        cause = str(problem["ctx"]["error"])
-    else:
-        expected = problem["msg"].replace("valid tuple", "list").partition(" or instance")[0]
-        cause = f"{problem['input']!r} is not allowed; {expected[0].lower()}{expected[1:]}"
-    return f"{place}: {cause}" if place else cause
+    return validated(Launch, {**fields, "origin": origin}, origin, internal={"origin", "array"})
 
 
 def _load_files(entries: object, folder: Path, origin: str) -> None:
@@ -247,10 +222,7 @@ def read_launches(path: Path | str, defaults: Mapping[str, object] | None = None
     """Read a launch file: one launch, or several as `[[launches]]`."""
     path = Path(path)
     document = read_toml(path)
-    if (version := document.pop("format", FORMAT)) != FORMAT:
-        raise InputError(
-            f"{path}: is in format {version!r}, and this version reads {FORMAT}; upgrade cyclestack"
-        )
+    check_format(document, FORMAT, str(path))
     listed: Sequence[Any] = document.pop("launches", [{}])
     if not (isinstance(listed, list) and listed and all(isinstance(entry, dict) for entry in listed)):
         raise InputError(f"{path}: launches is not a list of tables; start each launch with [[launches]]")

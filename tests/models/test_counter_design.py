@@ -37,7 +37,7 @@ def test_a_file_changes_a_preset_and_takes_its_own_name(tmp_path):
         ({"kind": "hybird"}, "did you mean 'hybrid'"),
         ({"kind": "largest_recent"}, "flush_threshold: not given"),
         ({"base": "bluegene"}, "did you mean 'bluegene-p'"),
-        ({"format": 2}, "format = 2.*upgrade"),
+        ({"format": 2}, "format 2.*upgrade"),
     ],
 )
 def test_an_impossible_design_is_refused_by_name(keys, message):

@@ -34,9 +34,9 @@ def test_a_setting_changes_one_field():
     ("key", "value", "message"),
     [
         ("l2.size_byte", "1", "no field 'l2.size_byte'; did you mean 'l2.size_bytes'"),
-        ("sm_count", "0", "sm_count = '0': Input should be greater"),
-        ("sm_count", "2.5", "sm_count = '2.5'"),
-        ("l2.size_bytes", "20 furlongs", "l2.size_bytes"),
+        ("sm_count", "0", "sm_count: '0' is not allowed; input should be greater"),
+        ("sm_count", "2.5", "sm_count: '2.5' is not allowed"),
+        ("l2.size_bytes", "20 furlongs", "l2.size_bytes: '20 furlongs' is not allowed.*byte unit"),
         ("l2.size_bytes", "1KiB", "each slice a whole set"),
         ("clock_mhz", "nan", "clock_mhz"),
         ("sm.max_warps", "129", "at most 32"),
@@ -66,7 +66,7 @@ def test_a_file_builds_on_a_preset(tmp_path):
     [
         ('base = "a10"', "did you mean 'a100'"),
         ("format = 2", "upgrade"),
-        ("sm_count = 3", "is missing"),
+        ("sm_count = 3", "not given; add it, or start from a preset"),
         ("sm_count =", "not valid TOML"),
     ],
 )

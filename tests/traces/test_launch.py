@@ -86,6 +86,7 @@ def test_an_array_passed_twice_is_one_buffer_and_is_not_changed():
     ("text", "message"),
     [
         ("gird = [1]\nblock = [1]", "gird: unknown key; did you mean 'grid'"),
+        ("origi = 1\n" + SHAPE, "origi: unknown key; (?!.*origin)"),
         ("grid = [1]", "block: not given"),
         ("grid = [0]\nblock = [1]", "grid.x is 0, which no GPU can launch"),
         ("grid = [1, 70000]\nblock = [1]", "grid.y is 70000"),
