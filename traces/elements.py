@@ -37,12 +37,12 @@ class Element:
         exact = np.array(numbers, np.float64)
         with np.errstate(over="ignore"):
             rounded = exact.astype(np.float32 if self.name == "bf16" else self.dtype)
-        if (overflowed := exact[np.isinf(rounded) & np.isfinite(exact)]).size:
+        if self.name == "bf16":
+            bits = rounded.view(np.uint32).astype(np.int64)
+            rounded = ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(self.dtype)  # ties to even
+        if (overflowed := exact[np.isinf(self.decode(rounded)) & np.isfinite(exact)]).size:
             raise ValueError(f"{overflowed[0]} is too large for {self.name}; use a wider type")
-        if self.name != "bf16":
-            return rounded
-        bits = rounded.view(np.uint32).astype(np.int64)
-        return ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(self.dtype)  # to nearest, ties to even
+        return rounded
 
     def decode(self, stored: Array) -> Array:
         """Read bytes as numbers; bf16 gives float32."""
@@ -74,7 +74,10 @@ def load_array(path: Path, element: Element) -> Array:
     if not isinstance(array, np.ndarray):
         raise InputError(f"{path}: not a complete .npy file of numbers; write it with numpy.save")
     if element.name == "bf16" and array.dtype == np.float32:
-        return element.encode(array.ravel())
+        try:
+            return element.encode(array.ravel())
+        except ValueError as error:
+            raise InputError(f"{path}: {error}") from None
     if array.dtype.newbyteorder("<") != element.dtype:
         raise InputError(
             f"{path}: holds {array.dtype}, not {element.name}; change the type or convert the array"

@@ -1,5 +1,6 @@
 """How a kernel is launched: its grid, its arguments and what its buffers hold. See docs/launch-files.md."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from math import isfinite, prod
 from pathlib import Path
@@ -26,6 +27,7 @@ BANK_BYTES = 1 << 16
 MAX_BLOCK_THREADS = 1024
 MAX_BUFFER_BYTES = 1 << 38
 _MAX_EXTENTS = {"grid": (2**31 - 1, 65535, 65535), "block": (1024, 1024, 64)}
+_LISTS_OF_CONTENTS = ("args", "constants")
 
 
 def _check_number(value: object) -> object:
@@ -33,6 +35,8 @@ def _check_number(value: object) -> object:
         value = value.item()
     if not isinstance(value, int | float):
         raise ValueError(f"{value!r} is not a number; write it without quotes")
+    if isinstance(value, int) and abs(value) > sys.float_info.max:
+        raise ValueError("the number is too large for every type; lower it")
     return int(value) if isinstance(value, bool) else value
 
 
@@ -106,6 +110,8 @@ class Contents(BaseModel, frozen=True, extra="forbid", arbitrary_types_allowed=T
             low, high = self.bounds
             if not (isfinite(low) and isfinite(high) and low < high):
                 raise ValueError(f"no finite number lies from low = {low} up to high = {high}; raise high")
+            if not isfinite(float(high) - low):
+                raise ValueError("high - low is too large for every type; bring them closer")
             self.element.encode([low, high - 1 if self.element.is_integer else high])
 
 
@@ -202,20 +208,31 @@ class Launch(BaseModel, frozen=True, extra="forbid"):
         return self
 
 
-def make_launch(fields: Mapping[str, object], origin: str = "launch") -> Launch:
-    """Validate the keys of a launch file, given as a mapping."""
-    return validated(Launch, {**fields, "origin": origin}, origin, internal={"origin", "array"})
+def make_launch(fields: Mapping[str, object], origin: str = "launch", folder: Path = Path()) -> Launch:
+    """Validate the keys of a launch file, given as a mapping. A `file` is read from `folder`."""
+    table = {**fields, "origin": origin}
+    for key in _LISTS_OF_CONTENTS:
+        if isinstance(entries := table.get(key), list | tuple):
+            table[key] = [_with_file_loaded(entry, folder) for entry in entries]
+    return validated(Launch, table, origin, internal={"origin", "array"})
 
 
-def _load_files(entries: object, folder: Path, origin: str) -> None:
+def _with_file_loaded(entry: object, folder: Path) -> object:
+    if not (isinstance(entry, Mapping) and isinstance(entry.get("file"), str | Path)):
+        return entry
+    element = ELEMENTS.get(str(entry.get("type")).removesuffix("*"))
+    if element is None or entry.get("array") is not None:
+        return entry
+    return {**entry, "array": load_array(folder / entry["file"], element)}
+
+
+def _check_typed(entries: object, origin: str) -> None:
+    """A file has no NumPy values that would tell their own types."""
     for entry in entries if isinstance(entries, list) else ():
         if not isinstance(entry, dict) or "type" not in entry:
             raise InputError(
                 f'{origin}: {entry!r} has no type; write {{ type = "i32", value = 1 }} or the like'
             )
-        element = ELEMENTS.get(str(entry["type"]).removesuffix("*"))
-        if element and isinstance(entry.get("file"), str):
-            entry["array"] = load_array(folder / entry["file"], element)
 
 
 def read_launches(path: Path | str, defaults: Mapping[str, object] | None = None) -> tuple[Launch, ...]:
@@ -230,7 +247,7 @@ def read_launches(path: Path | str, defaults: Mapping[str, object] | None = None
     for number, entry in enumerate(listed, 1):
         origin = f"{path}: launch {number}" if len(listed) > 1 else str(path)
         fields = {**(defaults or {}), **document, **entry}  # keys above the list apply to every launch
-        for key in ("args", "constants"):
-            _load_files(fields.get(key), path.parent, origin)
-        launches.append(make_launch(fields, origin))
+        for key in _LISTS_OF_CONTENTS:
+            _check_typed(fields.get(key), origin)
+        launches.append(make_launch(fields, origin, path.parent))
     return tuple(launches)

@@ -75,6 +75,17 @@ def test_launches_share_a_buffer_that_a_file_fills(launch_file, tmp_path):
     assert buffers["total"].tolist() == [5 + 2 * 32 + 3 * 32, 6]
 
 
+def test_a_launch_given_from_python_reads_its_file_too(tmp_path):
+    np.save(tmp_path / "x.npy", np.array([5, 6], "i4"))
+    assert filled(type="i32*", count=2, file=tmp_path / "x.npy").tolist() == [5, 6]
+
+
+def test_a_file_with_a_number_too_large_for_bf16_is_refused(tmp_path):
+    np.save(tmp_path / "x.npy", np.array([3.4e38], "f4"))
+    with pytest.raises(InputError, match=r"x\.npy: .* too large for bf16"):
+        filled(type="bf16*", file=tmp_path / "x.npy")
+
+
 def test_an_array_passed_twice_is_one_buffer_and_is_not_changed():
     total = np.zeros(1, "i4")
     launch = make_launch({"grid": 1, "block": 5, "registers": 8, "args": [total]})
@@ -110,6 +121,12 @@ def test_an_array_passed_twice_is_one_buffer_and_is_not_changed():
         (SHAPE + 'args = [{ type = "u8", value = 256 }]', "256 is no u8"),
         (SHAPE + 'args = [{ type = "i32", value = 1.5 }]', "1.5 is no i32"),
         (SHAPE + 'args = [{ type = "f16", value = 1e6 }]', "too large for f16"),
+        (SHAPE + 'args = [{ type = "bf16", value = 3.4e38 }]', "too large for bf16"),
+        pytest.param(SHAPE + f'args = [{{ type = "f32", value = {10**400} }}]', "too large", id="400 digits"),
+        (
+            SHAPE + 'args = [{ type = "f64*", count = 1, fill = "uniform", low = -1e308, high = 1e308 }]',
+            "high - low",
+        ),
         (SHAPE + 'args = [{ type = "f32*", count = 1, value = 1 }]', "go together"),
         (SHAPE + 'args = [{ type = "f32*", count = 1, fill = "uniform", low = 2 }]', "no finite number"),
         (SHAPE + 'args = [{ type = "f32*", values = [1], fill = "iota" }]', "fill and values both"),
