@@ -77,8 +77,8 @@ def _stack_bytes(kernel: Kernel) -> int:
     frames = 0
     for instruction in kernel.instructions:
         if "ADD" in instruction.opcode and instruction.operands[:1] == (_STACK_POINTER,):
-            added = [int(each.value) for each in instruction.operands if isinstance(each, Immediate)]
-            frames += sum(-value % (1 << 32) for value in added if value & 1 << 31)
+            added = [each.value for each in instruction.operands if isinstance(each, Immediate)]
+            frames += sum(-value % (1 << 32) for value in added if isinstance(value, int) and value & 1 << 31)
     frames = max(frames, kernel.stack_bytes or 0)
     if frames and any(instruction.opcode == "CALL" for instruction in kernel.instructions):
         frames += _DEFAULT_STACK_BYTES

@@ -84,6 +84,11 @@ def test_a_loop_that_never_repeats_meets_the_limit(monkeypatch):
         trace_of(code).run()
 
 
+def test_a_float_added_in_the_stack_pointers_register_makes_no_frame():
+    with pytest.raises(KernelFaultError, match="stack, which has 0 bytes"):
+        trace_of("FADD R1, R0, +INF\nFADD R1, R0, -64\nLDL R0, [RZ]\nEXIT").run()
+
+
 def test_what_cannot_run_matters_only_when_executed():
     trace = trace_of("@P0 UTMALDG.2D [UR4], [UR8]\n@P0 MOV R0, c[0x3][0x0]\nEXIT")
     trace.run()
