@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from cyclestack.isa.address_map import USER_BANK, USER_CONSTANTS, VARIABLES_BASE
 from cyclestack.isa.elf import Cubin, Symbol, damaged
 from cyclestack.isa.linking import link_kernel
 from cyclestack.isa.listing import PTX_SECTION, Function, scan_listing
@@ -11,7 +12,6 @@ from cyclestack.isa.program import DeviceVariable, Kernel, Parameter
 from cyclestack.isa.sizes import POINTER_BYTES, RESERVED_SHARED_BYTES
 from cyclestack.isa.toolkit import find_tool, run_tool, scratch_folder
 
-VARIABLES_BASE = 0x6000_0000_0000  # far from any buffer of a launch
 _VARIABLE_ALIGNMENT = 512
 _MAX_VARIABLE_BYTES = 1 << 38
 _FIRST_SM_COUNTING_RESERVED = 90
@@ -51,7 +51,7 @@ def _load(cubin: Cubin, entry: Symbol, code: Function, functions: Sequence[Funct
     addresses = {symbol.name: address for symbol, address in variables.items()}
     pointed_to = [patch.symbol.name for patches in cubin.relocations.values() for patch in patches]
     kernel, offsets = link_kernel(code, functions, cubin.origin, addresses, pointed_to)
-    addresses |= offsets
+    addresses |= offsets | _constant_addresses(cubin)
     initial = _relocated(cubin, _INITIALISED, addresses)
     info = f".nv.info.{entry.name}"
     stack_bytes = _of_function(cubin, entry, _MIN_STACK_SIZE)
@@ -102,6 +102,12 @@ def _place_variables(cubin: Cubin) -> dict[Symbol, int]:
             addresses[symbol] = address
             address += (symbol.size_bytes // _VARIABLE_ALIGNMENT + 2) * _VARIABLE_ALIGNMENT
     return addresses
+
+
+def _constant_addresses(cubin: Cubin) -> dict[str, int]:
+    """Give the generic address of each `__constant__` variable, for pointers that are initialised to one."""
+    section = f".nv.constant{USER_BANK}"
+    return {each.name: USER_CONSTANTS + each.value for each in cubin.symbols if each.section == section}
 
 
 def _initial_bytes(symbol: Symbol, section: bytes) -> bytes:

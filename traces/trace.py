@@ -6,16 +6,13 @@ from typing import Protocol
 
 import numpy as np
 
+from cyclestack.isa.address_map import CONSTANT_WINDOW as CONSTANT_WINDOW
+from cyclestack.isa.address_map import LOCAL_WINDOW as LOCAL_WINDOW
+from cyclestack.isa.address_map import SHARED_WINDOW as SHARED_WINDOW
+from cyclestack.isa.address_map import WINDOW_BYTES as WINDOW_BYTES
 from cyclestack.isa.program import Kernel
 from cyclestack.isa.sizes import WARP_LANES as WARP_LANES
 from cyclestack.traces.jit import Array, record
-
-# A trace holds generic addresses: shared, local and constant offsets lie in these windows, and
-# everything else is global. A local offset is the thread's own; a constant one is bank << 16 | offset.
-WINDOW_BYTES = 1 << 32
-SHARED_WINDOW = 0x7FF0 << 32
-LOCAL_WINDOW = SHARED_WINDOW + WINDOW_BYTES
-CONSTANT_WINDOW = LOCAL_WINDOW + WINDOW_BYTES
 
 # Bits of a step's marks.
 DIVERGED = 1  # a branch that sent some, but not all, of its lanes to the target
@@ -48,8 +45,8 @@ class Chunk:
     # In the order of the blocks asked for. A warp may have several segments, in program order, or none.
     segments: Array
     steps: Array
-    # int64, a row of WARP_LANES for each access. Only enabled lanes mean anything, and one that
-    # touches no memory (the source of a zero-filling copy) holds -1.
+    # Generic addresses as int64, a row of WARP_LANES for each access. Only enabled lanes mean anything,
+    # and one that touches no memory (the source of a zero-filling copy) holds -1.
     addresses: Array
     finished: Array  # bool for each block asked for: all its warps have exited
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from command_line import json_of, refusal_of
 from cuda_tools import needs_gcc, needs_toolkit, tool, written
+from emulated import compile_source, run
 from ptx_samples import SCALE
 
 from cyclestack.api.workload import open_workload
@@ -113,13 +114,20 @@ def test_the_disassemblers_listings_agree_with_the_cubin(cubin, tmp_path):
 @pytest.mark.parametrize(
     "options", [["-cubin", "-G"], ["-c", "-rdc=true"]], ids=["debug", "relocatable object"]
 )
-def test_device_functions_in_other_sections_are_linked(tmp_path, options):
-    # A debug build reads __constant__ data through a generic pointer, which the emulator does not follow.
-    source = written(
-        tmp_path / "weigh.cu", SOURCE.replace("__constant__", "__device__") if "-G" in options else SOURCE
-    )
+def test_device_functions_in_other_sections_are_linked(source, tmp_path, options):
     tool("nvcc", "-arch=sm_86", *options, source, "-o", tmp_path / "built")
     assert weighed(read_program(tmp_path / "built")) == WEIGHED
+
+
+@pytest.mark.parametrize("debug", [False, True], ids=["optimised", "debug"])
+def test_a_pointer_initialised_to_constant_data_reads_it(debug):
+    text = """
+    __constant__ int weights[4] = {1, 10, 100, 1000};
+    __device__ const int *second = weights + 1;
+    __constant__ const int *third = weights + 2;
+    __global__ void f(int *out) { out[threadIdx.x] = second[threadIdx.x] + third[threadIdx.x]; }"""
+    (out,) = run(compile_source(text, 86, debug), "f", np.zeros(2, np.int32), block=2)
+    assert out.tolist() == [110, 1100]
 
 
 @needs_gcc

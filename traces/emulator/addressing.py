@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from cyclestack.isa.address_map import USER_BANK, USER_CONSTANTS
 from cyclestack.isa.opcode_classes import Space
 from cyclestack.isa.operands import Address, Constant
 from cyclestack.traces.emulator.builder import ZERO, Builder, FormError, Row, Source, suffixes
-from cyclestack.traces.emulator.environment import USER_BANK, USER_CONSTANTS
 from cyclestack.traces.emulator.handlers import MemoryHandler
 from cyclestack.traces.emulator.lanes import each_lane, int64, integer, pair, predicate, unsigned
 from cyclestack.traces.emulator.paging import bring_in
@@ -88,14 +88,12 @@ def _place_in_buffer(memory: Memory, buffer: Record, address: int, writes: int) 
 
 
 @compiled
-def _place_in_window(machine: Record, warp: Record, op: Record, lane: int, size_bytes: int) -> int:
+def _place_in_window(machine: Record, warp: Record, lane: int, size_bytes: int) -> int:
     window, offset = machine.addresses[lane] & -WINDOW_BYTES, machine.addresses[lane] & WINDOW_BYTES - 1
     if window == SHARED_WINDOW and offset + size_bytes <= machine.shared_bytes:
         return warp.shared_start + offset  # type: ignore[no-any-return]
     if window == LOCAL_WINDOW and offset + size_bytes <= machine.local_bytes:
         return warp.local_start + lane * machine.local_bytes + offset  # type: ignore[no-any-return]
-    if op.start and 0 <= machine.addresses[lane] - USER_CONSTANTS <= BANK_BYTES - size_bytes:
-        return op.start + machine.addresses[lane] - USER_CONSTANTS  # type: ignore[no-any-return]
     return -1
 
 
@@ -109,8 +107,10 @@ def _place_each(memory: Memory, warp: Record, op: Record, touching: int) -> None
             unread = machine.addresses[lane] & size_bytes - 1 if op.flush else 0
             address = machine.addresses[lane] - unread
             machine.addresses[lane] = address
-            if op.window and address >= SHARED_WINDOW:
-                place = _place_in_window(machine, warp, op, lane, size_bytes)
+            if op.start and 0 <= address - USER_CONSTANTS <= BANK_BYTES - size_bytes:
+                place = op.start + address - USER_CONSTANTS
+            elif op.window and address >= SHARED_WINDOW:
+                place = _place_in_window(machine, warp, lane, size_bytes)
             elif _find_buffer(memory, address, address + size_bytes - unread):
                 place = _place_in_buffer(memory, memory.buffers[machine.last_buffer], address, op.mode)
             else:
@@ -184,7 +184,8 @@ def locate(
     if space in (Space.GLOBAL, Space.GENERIC):
         base, uniform, terms = global_terms(build, address)
         fields |= terms | {"mode": writes, "flush": partial, "window": space is Space.GENERIC}
-        if space is Space.GENERIC and not writes and environment.has_bank(USER_BANK):
+        # On a GPU, `__constant__` data lies in global memory, so compilers read it with LDG too.
+        if not writes and environment.has_bank(USER_BANK):
             fields["start"] = _place_of_bank(build, USER_BANK)
         build.emit(_locate_anywhere, None, base, uniform, ZERO, words=1, **fields)
         return

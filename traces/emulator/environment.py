@@ -4,16 +4,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from cyclestack.errors import InputError
+from cyclestack.isa.address_map import USER_CONSTANTS
 from cyclestack.isa.operands import ZERO_REGISTER, Constant, Immediate, Register, RegisterFile
 from cyclestack.isa.program import INSTRUCTION_BYTES, Instruction, Kernel
 from cyclestack.isa.sizes import RESERVED_SHARED_BYTES
 from cyclestack.traces.emulator.arguments import lay_out_arguments
 from cyclestack.traces.emulator.buffers import contents_bytes
 from cyclestack.traces.launch import BANK_BYTES, Launch
-from cyclestack.traces.trace import CONSTANT_WINDOW, LOCAL_WINDOW, SHARED_WINDOW, LaunchShape
-
-USER_BANK = 3  # holds `__constant__` data, which generic pointers can reach too
-USER_CONSTANTS = CONSTANT_WINDOW + (USER_BANK << 16)
+from cyclestack.traces.trace import LOCAL_WINDOW, SHARED_WINDOW, LaunchShape
 
 _STACK_POINTER = Register(RegisterFile.GENERAL, 1)
 _DEFAULT_STACK_BYTES = 1024  # what CUDA gives a thread for calls whose depth it cannot know
