@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from accelsim_text import EXIT, LOCAL_BASE, SHARED_BASE, grouped, load, ungrouped, warp_steps
+from accelsim_text import EXIT, LOCAL_BASE, SHARED_BASE, grouped, header, load, ungrouped, warp_steps
 from archives import damaged
 from shared_data import shared
 
@@ -189,6 +189,23 @@ def test_a_file_cut_anywhere_is_refused(read, content):
 def test_a_cut_xz_file_is_refused(read):
     with pytest.raises(InputError, match="compressed data is cut short"):
         read(lzma.compress(grouped(COPY, 50).encode())[:-40], "kernel-1.traceg.xz")
+
+
+@pytest.mark.parametrize(
+    ("start", "filler", "message"),
+    [
+        ("", b"#", "the header is over"),
+        (header(), b"\n", "the header is over"),
+        (header() + "#BEGIN_TB\n", b" ", "a line is over"),
+        (header() + "#BEGIN_TB\n", b"#" * 63 + b"\n", "bytes of text for each instruction"),
+        (ungrouped([EXIT]), f"0 0 0 0 {EXIT}".encode().ljust(65535) + b"\n", "text for each instruction"),
+    ],
+    ids=["header line", "header lines", "line", "comments", "padding"],
+)
+def test_a_small_xz_file_that_expands_to_gigabytes_is_refused_early(read, start, filler, message):
+    mebibyte = lzma.compress(filler * ((1 << 20) // len(filler)), preset=0)
+    with pytest.raises(InputError, match=message):
+        read(lzma.compress(start.encode()) + mebibyte * 4096, "kernel-1.traceg.xz")
 
 
 def test_a_list_finds_kernel_files_that_were_compressed_later(tmp_path):

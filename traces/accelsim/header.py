@@ -4,6 +4,7 @@ import codecs
 import re
 from dataclasses import dataclass
 from io import BufferedIOBase
+from itertools import count
 from pathlib import Path
 
 from cyclestack.errors import InputError
@@ -11,7 +12,7 @@ from cyclestack.traces.issues import checked_shape
 from cyclestack.traces.trace import LaunchShape
 
 NEWEST_VERSION = 5
-MAX_LINE_BYTES = 1 << 20
+_MAX_HEADER_BYTES = 1 << 20
 _MAX_HEADER_LINES = 1000
 _GROUP_STARTS = (b"#BEGIN_TB", b"thread block")
 
@@ -61,9 +62,16 @@ class _Fields:
 
 def read_header(stream: BufferedIOBase, path: Path) -> Header:
     """Read up to the first line of the body."""
-    fields, immediates = _Fields(path), False
-    for number in range(1, _MAX_HEADER_LINES):
-        line = stream.readline(MAX_LINE_BYTES).removeprefix(codecs.BOM_UTF8)
+    fields, immediates, size_bytes = _Fields(path), False, 0
+    for number in count(1):
+        line = stream.readline(_MAX_HEADER_BYTES + 1)
+        size_bytes += len(line)
+        if number > _MAX_HEADER_LINES or size_bytes > _MAX_HEADER_BYTES:
+            raise InputError(
+                f"{path}:{number}: the header is over {_MAX_HEADER_LINES:,} lines or "
+                f"{_MAX_HEADER_BYTES:,} bytes, so this is no trace; check the path"
+            )
+        line = line.removeprefix(codecs.BOM_UTF8)
         text = line.strip().decode(errors="replace")
         if not line or line.lstrip().startswith(_GROUP_STARTS) or text[:1] not in ("", "-", "#"):
             break

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from cyclestack.errors import InputError
-from cyclestack.traces.accelsim.header import MAX_LINE_BYTES, Header
+from cyclestack.traces.accelsim.header import Header
 from cyclestack.traces.accelsim.scanner import LINE, SCANNER, Fault, scan
 from cyclestack.traces.jit import Array, Record
 from cyclestack.traces.trace import WARP_LANES
@@ -16,6 +16,11 @@ from cyclestack.traces.trace import WARP_LANES
 BATCH_LINES = 1 << 15
 BATCH_ROWS = 1 << 12
 TEXT_BYTES = 1 << 20
+MAX_LINE_BYTES = 1 << 20
+# A tiny compressed file can expand to filler without end, so text must be paid for in instructions.
+# The longest real line, with 32 listed addresses, has under 1 KiB.
+_MAX_BYTES_PER_INSTRUCTION = 4 << 10
+_FREE_BYTES = 16 << 20
 
 _CAUSES = {
     Fault.FIELD: "a field is missing or is not a number in range",
@@ -40,15 +45,15 @@ class Batch:
         """Give a line's registers and opcode, and its immediate if it has one that fits a machine word."""
         immediate = self.text[line.immediate_start : self.text.index(b"\n", line.immediate_start)].strip()
         fits = immediate.removeprefix(b"-").isdigit() and len(immediate) <= 20
-        return self.text[line.code_start : line.code_end].decode(errors="replace"), int(
-            immediate
-        ) if fits else None
+        code = self.text[line.code_start : line.code_end].decode(errors="replace")
+        return code, int(immediate) if fits else None
 
 
 def read_batches(stream: BufferedIOBase, header: Header, path: Path) -> Iterator[Batch]:
     scanners = _new_scanner(header)
     scanner, shape = scanners[0], header.shape
     lines, addresses = np.zeros(BATCH_LINES, LINE), np.zeros((BATCH_ROWS, WARP_LANES), np.int64)
+    allowed_bytes = _FREE_BYTES
     for text in _whole_lines(stream, header.first_line, path):
         scanner.at = 0
         while scanner.at < len(text):
@@ -57,6 +62,10 @@ def read_batches(stream: BufferedIOBase, header: Header, path: Path) -> Iterator
                 raise _fault(scanner, text, path, at_end=scanner.at >= len(text) - 1 and not stream.read(1))
             if scanner.lines:
                 yield Batch(text, lines[: scanner.lines], addresses[: scanner.rows])
+            allowed_bytes += _MAX_BYTES_PER_INSTRUCTION * int(scanner.lines)
+        if (allowed_bytes := allowed_bytes - len(text)) < 0:
+            cause = f"over {_MAX_BYTES_PER_INSTRUCTION:,} bytes of text for each instruction"
+            raise InputError(f"{path}:{scanner.line}: {cause}, so this is no trace; check the path")
     if scanner.block >= 0:
         cause = "the file ends inside a thread block, so the trace is cut short"
         raise InputError(f"{path}:{scanner.line}: {cause}; copy or trace it again")
