@@ -40,7 +40,7 @@ Size = Annotated[int, BeforeValidator(_parse_size), Field(ge=0)]  # 20971520 or 
 Cycles = Annotated[int, Field(ge=1, le=100_000)]
 ExtraCycles = Annotated[int, Field(ge=0, le=100_000)]
 Rate = Annotated[float, Field(ge=0.01, le=100_000)]
-Fraction = Annotated[float, Field(ge=0, le=100)]
+FractionalCycles = Annotated[float, Field(ge=0, le=100)]
 Lanes = Annotated[int, Field(ge=1, le=1024)]  # per SM per cycle
 Ways = Annotated[int, Field(ge=1, le=64)]
 QueueEntries = Annotated[int, Field(ge=1, le=MAX_QUEUE_ENTRIES)]
@@ -81,8 +81,8 @@ class SmSpec(_Spec, frozen=True):
     registers: Annotated[int, Field(ge=256, le=1 << 24)]
     register_read_window_cycles: Annotated[int, Field(ge=2, le=64)]  # to read operands before issue stalls
     register_bank_words: Annotated[int, Field(ge=1, le=4)]  # operands that each bank delivers a cycle
-    queued_dispatch_cycles: Fraction  # that a memory or XU instruction takes from the dispatch port
-    wide_dispatch_cycles: Fraction  # the same for a multiply with a 64-bit result
+    queued_dispatch_cycles: FractionalCycles  # that a memory or XU instruction takes from the dispatch port
+    wide_dispatch_cycles: FractionalCycles  # the same for a multiply with a 64-bit result
     branch_cycles: ExtraCycles  # to resolve a jump, after its stall count
     refetch_cycles: ExtraCycles  # to refill the instruction buffer after a jump
     switch_cycles: ExtraCycles  # to turn to another group of a diverged warp
@@ -190,9 +190,8 @@ class DramSpec(_Spec, frozen=True):
     efficiency: Annotated[float, Field(ge=0.01, le=1)]  # of the pins' rate, on streaming reads
     write_efficiency: Annotated[float, Field(ge=0.01, le=1)]
     turnaround_ns: Annotated[float, Field(ge=0, le=1000)]  # mean cost of a write that follows a read
-    burst_bytes: Annotated[
-        int, Field(ge=32, le=LINE_BYTES, multiple_of=32)
-    ]  # the least bus time of an access
+    # The least that an access takes of the bus.
+    burst_bytes: Annotated[int, Field(ge=32, le=LINE_BYTES, multiple_of=32)]
     inline_ecc: bool  # check bits share the data pins, as on GDDR
 
     @property

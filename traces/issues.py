@@ -1,28 +1,13 @@
-"""A trace as flat records in program order, which is how files hold it."""
+"""A trace as flat records in program order, one for each issue of an instruction, as files hold it."""
 
 import numpy as np
 
-from cyclestack.errors import InputError
 from cyclestack.isa.opcode_classes import Role, Space
 from cyclestack.isa.opcodes import classify
 from cyclestack.isa.program import Instruction
 from cyclestack.traces.jit import Array
-from cyclestack.traces.launch import make_launch
 from cyclestack.traces.spool import ISSUE
-from cyclestack.traces.trace import WARP_LANES, Chunk, LaunchShape
-
-MAX_REGISTERS = 255
-MAX_SHARED_BYTES = 1 << 24
-
-
-def checked_shape(shape: LaunchShape, place: str) -> LaunchShape:
-    make_launch({"grid": shape.grid, "block": shape.block}, place)
-    if not (0 <= shape.registers <= MAX_REGISTERS and 0 <= shape.shared_bytes <= MAX_SHARED_BYTES):
-        cause = (
-            f"no GPU has {shape.registers} registers a thread and {shape.shared_bytes} shared bytes a block"
-        )
-        raise InputError(f"{place}: {cause}; correct the header")
-    return shape
+from cyclestack.traces.trace import WARP_LANES, Chunk
 
 
 def address_rows(instruction: Instruction) -> int:

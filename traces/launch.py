@@ -21,11 +21,14 @@ from cyclestack.errors import InputError
 from cyclestack.isa.files import read_toml
 from cyclestack.isa.validation import check_format, validated
 from cyclestack.traces.elements import ELEMENTS, Element, element_of, load_array
+from cyclestack.traces.trace import LaunchShape
 
 FORMAT = 1
 BANK_BYTES = 1 << 16
 MAX_BLOCK_THREADS = 1024
 MAX_BUFFER_BYTES = 1 << 38
+MAX_REGISTERS = 255
+_MAX_RECORDED_SHARED_BYTES = 1 << 24
 _MAX_EXTENTS = {"grid": (2**31 - 1, 65535, 65535), "block": (1024, 1024, 64)}
 _LISTS_OF_CONTENTS = ("args", "constants")
 
@@ -177,7 +180,7 @@ class Launch(BaseModel, frozen=True, extra="forbid"):
     kernel: str | None = None
     grid: tuple[Count, Count, Count]
     block: tuple[Count, Count, Count]
-    registers: Annotated[StrictInt, Field(ge=1, le=255)] | None = None
+    registers: Annotated[StrictInt, Field(ge=1, le=MAX_REGISTERS)] | None = None
     static_shared_bytes: Count | None = None
     dynamic_shared_bytes: Count = 0
     args: tuple[Annotated[Argument, BeforeValidator(_as_argument)], ...] = ()
@@ -215,6 +218,16 @@ def make_launch(fields: Mapping[str, object], origin: str = "launch", folder: Pa
         if isinstance(entries := table.get(key), list | tuple):
             table[key] = [_with_file_loaded(entry, folder) for entry in entries]
     return validated(Launch, table, origin, internal={"origin", "array"})
+
+
+def checked_shape(shape: LaunchShape, place: str) -> LaunchShape:
+    """Hold the shape that a recorded trace claims to the limits of a launch."""
+    make_launch({"grid": shape.grid, "block": shape.block}, place)
+    registers, shared_bytes = shape.registers, shape.shared_bytes
+    if not (0 <= registers <= MAX_REGISTERS and 0 <= shared_bytes <= _MAX_RECORDED_SHARED_BYTES):
+        cause = f"no GPU has {registers} registers a thread and {shared_bytes} shared bytes a block"
+        raise InputError(f"{place}: {cause}; correct the header")
+    return shape
 
 
 def _with_file_loaded(entry: object, folder: Path) -> object:

@@ -78,9 +78,8 @@ class Spool:
         self.shape, self._place = shape, place
         self.links, self.words, self.ends = map(_DiskArray, (LINK, np.dtype(np.int64), ENDS))
         self.link_count, self._word_count, self._steps_touched = 1, WARP_LANES, 0
-        self._patterns = np.zeros(
-            _PATTERN_SLOTS, np.int64
-        )  # the latest of each; at first, the zeros at word 0
+        # Where each instruction's latest pattern of offsets is; at first, the zeros at word 0.
+        self._patterns = np.zeros(_PATTERN_SLOTS, np.int64)
 
     def append(self, issues: Array, addresses: Array) -> None:
         """Add ISSUE records, each warp's in program order."""

@@ -18,8 +18,9 @@ from cyclestack.isa.program import Instruction, Kernel, SourceLine
 from cyclestack.isa.sass import parse_instruction
 from cyclestack.traces.archive import Archive, ArchiveWriter, writing_archive
 from cyclestack.traces.counts import read_to_end
-from cyclestack.traces.issues import address_rows, checked_shape, flatten
+from cyclestack.traces.issues import address_rows, flatten
 from cyclestack.traces.jit import Array
+from cyclestack.traces.launch import checked_shape
 from cyclestack.traces.spool import ISSUE, MAX_ADDRESS, MAX_WARPS, Spool, SpooledTrace
 from cyclestack.traces.trace import ARRIVED, DIVERGED, WARP_LANES, LaunchShape, Trace
 

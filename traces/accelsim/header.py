@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 
 from cyclestack.errors import InputError
-from cyclestack.traces.issues import checked_shape
+from cyclestack.traces.launch import checked_shape
 from cyclestack.traces.trace import LaunchShape
 
 NEWEST_VERSION = 5

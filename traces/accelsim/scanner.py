@@ -29,9 +29,8 @@ SCANNER = record(
     ("grid", np.int64, (3,)),
     *((name, np.int64) for name in ("warps_per_block", "grouped", "prefixed", "line_numbers", "immediates")),
     *((name, np.int64) for name in ("at", "line", "fault", "key", "lines", "rows")),
-    *(
-        (name, np.int64) for name in ("block", "warp", "lines_due", "warps_begun")
-    ),  # block and warp: -1 outside one
+    # Block and warp are -1 outside one.
+    *((name, np.int64) for name in ("block", "warp", "lines_due", "warps_begun")),
 )
 LINE = record(
     *((name, np.int64) for name in ("block", "warp", "mask", "number", "pc", "source_line", "has_row")),

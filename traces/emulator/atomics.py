@@ -5,7 +5,7 @@ from cyclestack.isa.operands import Address
 from cyclestack.traces.emulator.addressing import locate
 from cyclestack.traces.emulator.bitwise import copy
 from cyclestack.traces.emulator.builder import ZERO, Builder, FormError, Source, decodes
-from cyclestack.traces.emulator.floats import (
+from cyclestack.traces.emulator.float_formats import (
     FORMATS,
     NEAREST,
     bits_of,

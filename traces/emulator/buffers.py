@@ -8,7 +8,7 @@ import numpy as np
 
 from cyclestack.errors import InputError, did_you_mean
 from cyclestack.isa.program import DeviceVariable
-from cyclestack.traces.emulator.floats import FORMATS
+from cyclestack.traces.emulator.float_formats import FORMATS
 from cyclestack.traces.emulator.paging import fill_pages
 from cyclestack.traces.emulator.state import BUFFER, MACHINE, PAGE_BYTES, Fill
 from cyclestack.traces.jit import Array

@@ -2,7 +2,7 @@
 
 from cyclestack.traces.emulator.bitwise import A, B
 from cyclestack.traces.emulator.builder import ZERO, Builder, Row, Source, decodes
-from cyclestack.traces.emulator.floats import double
+from cyclestack.traces.emulator.float_formats import double
 from cyclestack.traces.emulator.handlers import Handler
 from cyclestack.traces.emulator.lanes import each_lane, integer, look_up, predicate, set_predicate
 from cyclestack.traces.emulator.state import ALL_LANES, TEMPORARY_PREDICATE, TRUE

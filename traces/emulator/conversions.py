@@ -5,8 +5,7 @@ import numpy as np
 from cyclestack.isa.operands import Immediate
 from cyclestack.traces.emulator.bitwise import copy
 from cyclestack.traces.emulator.builder import ZERO, Builder, Row, Source, decodes, suffixes
-from cyclestack.traces.emulator.floating import float_extremum, float_row, is_absolute, saturate
-from cyclestack.traces.emulator.floats import (
+from cyclestack.traces.emulator.float_formats import (
     FORMATS,
     INTEGER_ROUNDINGS,
     NEAREST,
@@ -21,6 +20,7 @@ from cyclestack.traces.emulator.floats import (
     sum_error,
     widen,
 )
+from cyclestack.traces.emulator.floating import float_extremum, float_row, is_absolute, saturate
 from cyclestack.traces.emulator.handlers import Handler
 from cyclestack.traces.emulator.integers import extremum, is_negated, signed_row
 from cyclestack.traces.emulator.lanes import each_lane, int64, integer, pair, set_pair, unsigned

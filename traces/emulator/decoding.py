@@ -26,8 +26,8 @@ from cyclestack.traces.jit import Array, Record
 from cyclestack.traces.trace import WARP_LANES
 
 # Importing a family of instructions registers its decoders.
-_FAMILIES = """atomics bitwise comparisons conversions crosslane floating flow functions halves integers
-    matrices mbarriers shifts special transfers"""
+_FAMILIES = """atomics bitwise comparisons conversions crosslane floating flow halves integers
+    matrices mbarriers shifts special transcendentals transfers"""
 for _family in _FAMILIES.split():
     import_module(f"{__package__}.{_family}")
 

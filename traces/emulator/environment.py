@@ -10,7 +10,7 @@ from cyclestack.isa.program import INSTRUCTION_BYTES, Instruction, Kernel
 from cyclestack.isa.sizes import RESERVED_SHARED_BYTES
 from cyclestack.traces.emulator.arguments import lay_out_arguments
 from cyclestack.traces.emulator.buffers import contents_bytes
-from cyclestack.traces.launch import BANK_BYTES, Launch
+from cyclestack.traces.launch import BANK_BYTES, MAX_REGISTERS, Launch
 from cyclestack.traces.trace import LOCAL_WINDOW, SHARED_WINDOW, LaunchShape
 
 _STACK_POINTER = Register(RegisterFile.GENERAL, 1)
@@ -114,7 +114,7 @@ class Environment:
         kernel, launch = self.kernel, self.launch
         registers = launch.registers or kernel.registers
         if registers is None:
-            registers = min(_registers_named(kernel) + 2, 255)  # the hardware keeps two for itself
+            registers = min(_registers_named(kernel) + 2, MAX_REGISTERS)  # the hardware keeps two for itself
             self.notes.append(
                 f"the input does not say how many registers a thread has; {registers} are assumed from the "
                 "code"

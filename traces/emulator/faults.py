@@ -68,15 +68,13 @@ class FaultReport:
             case Fault.REPEATING:
                 return (
                     "endless loop: the warp's state repeats, and no running block changes what it reads; "
-                    "check the "
-                    "loop's bounds, or pass --full if it waits for another block"
+                    "check the loop's bounds, or pass --full if it waits for another block"
                 )
             case Fault.TOO_LONG:
                 return (
                     f"endless loop, it seems: still running after {warp.steps:,} instructions (the limits "
-                    "are "
-                    f"{machine.warp_step_limit:,} a warp and {machine.block_step_limit:,} a block); check "
-                    "the loop's bounds"
+                    f"are {machine.warp_step_limit:,} a warp and {machine.block_step_limit:,} a block); "
+                    "check the loop's bounds"
                 )
         where, advice = self._where(int(machine.fault_address))
         if machine.fault == Fault.MISALIGNED:

@@ -16,7 +16,7 @@ from cyclestack.traces.emulator.comparisons import (
     compare_doubles,
     compare_floats,
 )
-from cyclestack.traces.emulator.floats import (
+from cyclestack.traces.emulator.float_formats import (
     DOWN,
     NEAREST,
     ROUNDINGS,

@@ -9,8 +9,8 @@ from cyclestack.traces.emulator.bitwise import A, B, copy, logic, predicate_logi
 from cyclestack.traces.emulator.builder import ZERO, Builder, Row, Source, decodes, suffixes
 from cyclestack.traces.emulator.comparisons import RELATIONS, combination, compare_doubles
 from cyclestack.traces.emulator.conversions import from_double, to_double
+from cyclestack.traces.emulator.float_formats import FORMATS, NEAREST, narrow, round_to_odd, sum_error, widen
 from cyclestack.traces.emulator.floating import ONE, float_extremum, fuse, is_absolute, saturate
-from cyclestack.traces.emulator.floats import FORMATS, NEAREST, narrow, round_to_odd, sum_error, widen
 from cyclestack.traces.emulator.handlers import Handler
 from cyclestack.traces.emulator.integers import is_negated
 from cyclestack.traces.emulator.lanes import each_lane, unsigned

@@ -91,7 +91,7 @@ def signed_row(build: Builder, source: Source) -> Row:
     return _sum(build, None, [source], [source]) if _flip(source) else build.row(source)
 
 
-@decodes("IADD3", "UIADD3", "IADD", "UIADD", "IADD32I", "VIADD", "UVIADD")
+@decodes("IADD3", "UIADD3", "IADD", "IADD32I", "VIADD", "UVIADD")
 def _decode_add(build: Builder) -> None:
     d, *terms = build.values
     carries_out, carries_in = build.predicates(1)
@@ -117,7 +117,7 @@ def _multiply_add_wide(warp: Record, op: Record, d: Record, a: Record, b: Record
         set_pair(d, lane, integer(a, lane, is_signed) * integer(b, lane, is_signed) + pair(c, lane))
 
 
-@decodes("IMAD", "UIMAD", "IMUL", "UIMUL", "IMUL32I")
+@decodes("IMAD", "UIMAD", "IMUL", "IMUL32I")
 def _decode_multiply_add(build: Builder) -> None:
     d, a, b, c = (*build.values, ZERO)[:4]
     carries_out, carries_in = build.predicates(1)

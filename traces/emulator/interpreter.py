@@ -46,9 +46,8 @@ def _start_block(machine: Record, heap: Array, block: Record, warps: Array) -> N
         warp.live = warp.active = (1 << min(machine.block_threads - index * WARP_LANES, WARP_LANES)) - 1
         warp.slot = warp.fault = warp.ready = warp.at_warpsync = warp.at_barrier = warp.arrived = 0
         warp.steps = warp.slept_cycles = warp.effects = warp.loops = warp.yielded = warp.last_switched = 0
-        warp.saved_state = warp.saved_sample = warp.repeats_until = warp.barrier_count = (
-            warp.barrier_result
-        ) = 0
+        warp.saved_state = warp.saved_sample = warp.repeats_until = 0
+        warp.barrier_count = warp.barrier_result = 0
         for number in range(BARRIERS):
             warp.predicates[number] = warp.convergence[number] = warp.at_bsync[number] = 0
         warp.predicates[TRUE] = ALL_LANES

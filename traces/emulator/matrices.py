@@ -6,7 +6,7 @@ and g + 8; of B, pieces of column g; and of C and D, columns 2 * t and 2 * t + 1
 
 from cyclestack.traces.emulator.bitwise import copy
 from cyclestack.traces.emulator.builder import ZERO, Builder, Row, Source, decodes
-from cyclestack.traces.emulator.floats import FORMATS, NEAREST, bits_of, double_of, narrow, widen
+from cyclestack.traces.emulator.float_formats import FORMATS, NEAREST, bits_of, double_of, narrow, widen
 from cyclestack.traces.emulator.handlers import Handler
 from cyclestack.traces.emulator.integers import is_negated
 from cyclestack.traces.emulator.lanes import each_lane, field, int64

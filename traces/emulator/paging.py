@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cyclestack.traces.emulator.floats import DOWN, NEAREST, bits_of, double_of, narrow
+from cyclestack.traces.emulator.float_formats import DOWN, NEAREST, bits_of, double_of, narrow
 from cyclestack.traces.emulator.lanes import int64, scramble
 from cyclestack.traces.emulator.state import PAGE_BYTES, PAGE_ROWS, PAGE_SHIFT, ROW_BYTES, WORD, Fill, Memory
 from cyclestack.traces.jit import Array, Record, compiled, entry_point

@@ -69,9 +69,8 @@ class EmulatedReader:
         self._usable_rows = 0  # the compiled loop asks for room when it gets there
         self._allocate(FIRST_LITERAL_ROW)
         self._load(code.literals)
-        self._pages["row"][written.pages] = self._load(written.words) + PAGE_ROWS * np.arange(
-            len(written.pages)
-        )
+        first_row = self._load(written.words)
+        self._pages["row"][written.pages] = first_row + PAGE_ROWS * np.arange(len(written.pages))
         self._pages["written"][written.pages] = 1
 
         self._blocks, self._warps = np.zeros(0, BLOCK), np.zeros((0, self._warps_per_block), WARP)
@@ -140,9 +139,8 @@ class EmulatedReader:
                     _grown(each, 2 * first + lacking, first) for each in (self._blocks, self._warps)
                 )
             rows = machine.shared_rows + self._warps_per_block * (machine.register_rows + machine.local_rows)
-            self._blocks["first_row"][first : first + lacking] = self._allocate(
-                rows * lacking
-            ) + rows * np.arange(lacking)
+            first_row = self._allocate(rows * lacking)
+            self._blocks["first_row"][first : first + lacking] = first_row + rows * np.arange(lacking)
             self._spare += range(first, first + lacking)
         records = self._spare[-len(blocks) :]
         del self._spare[-len(blocks) :]

@@ -29,13 +29,15 @@ FIRST_LITERAL_ROW = 1024
 # An operand: one register in every lane. `words` goes on into the next registers, for wide operands.
 _ROW_VIEWS = {
     "u32": (np.uint32, WARP_LANES),
-    "i32": (np.int32, WARP_LANES),
     "f32": (np.float32, WARP_LANES),
     "words": (np.uint32, (OPERAND_ROWS, WARP_LANES)),
     "f64": (np.float64, OPERAND_ROWS * WARP_LANES // 2),
 }
 ROW = np.dtype(
-    (np.record, {"names": list(_ROW_VIEWS), "formats": list(_ROW_VIEWS.values()), "offsets": [0] * 5}),
+    (
+        np.record,
+        {"names": list(_ROW_VIEWS), "formats": list(_ROW_VIEWS.values()), "offsets": [0] * len(_ROW_VIEWS)},
+    ),
     align=True,
 )
 

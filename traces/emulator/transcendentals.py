@@ -6,11 +6,11 @@ from cyclestack.isa.operands import Immediate
 from cyclestack.traces.emulator.bitwise import copy
 from cyclestack.traces.emulator.builder import ZERO, Builder, decodes
 from cyclestack.traces.emulator.conversions import from_double, to_double
-from cyclestack.traces.emulator.floating import float_row
-from cyclestack.traces.emulator.floats import (
+from cyclestack.traces.emulator.float_formats import (
     double,
     set_double,
 )
+from cyclestack.traces.emulator.floating import float_row
 from cyclestack.traces.emulator.handlers import Handler
 from cyclestack.traces.emulator.lanes import each_lane
 from cyclestack.traces.jit import Record
@@ -45,16 +45,10 @@ def _decode_special_function(build: Builder) -> None:
     if upper_only := build.among(("RCP64H", "RSQ64H")):
         value = build.temporary(2)
         copy(build, value.word(0), ZERO)
-        copy(
-            build, value.word(1), build.row(a, 2).word(1) if isinstance(a, Immediate) else float_row(build, a)
-        )
-        copy(
-            build,
-            d,
-            build.emit(
-                _special_function, None, value, words=2, mode=_FUNCTIONS.index(upper_only[0][:3])
-            ).word(1),
-        )
+        upper = build.row(a, 2).word(1) if isinstance(a, Immediate) else float_row(build, a)
+        copy(build, value.word(1), upper)
+        result = build.emit(_special_function, None, value, words=2, mode=_FUNCTIONS.index(upper_only[0][:3]))
+        copy(build, d, result.word(1))
         return
     function = _FUNCTIONS.index(build.among(_FUNCTIONS)[0])
     names = {"F16": "F16", "F16_V2": "F16", "BF16": "BF16", "BF16_V2": "BF16", "F32": "F32"}
