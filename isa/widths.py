@@ -34,7 +34,7 @@ def register_widths(instruction: Instruction) -> Sequence[int]:
         return _matrix_widths(instruction, kind.role is Role.WARPGROUP_MMA)
     if opcode in ("F2F", "F2I", "I2F", "FRND"):
         return _conversion_widths(instruction)
-    if kind.pipe is Pipe.FP64 or opcode in _CODE_ADDRESS_OPERANDS:
+    if kind.pipe is Pipe.FP64 or opcode in _CODE_ADDRESS_OPERANDS or opcode == "MOV64IUR":
         return (2,)
     if opcode in ("IMAD", "UIMAD") and ("WIDE" in modifiers or "HI" in modifiers):
         return (2 if "WIDE" in modifiers else 1, 1, 1, 2)

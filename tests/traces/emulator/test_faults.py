@@ -5,7 +5,9 @@ import pytest
 from emulated import compile_source, run, trace_of
 
 from cyclestack.errors import InputError, KernelFaultError
+from cyclestack.isa.opcodes import OPCODES
 from cyclestack.traces.emulator import reader
+from cyclestack.traces.emulator.builder import DECODERS
 
 SOURCE = """
 __global__ void scale(float* data, int n, float factor) {
@@ -87,6 +89,10 @@ def test_a_loop_that_never_repeats_meets_the_limit(monkeypatch):
 def test_a_float_added_in_the_stack_pointers_register_makes_no_frame():
     with pytest.raises(KernelFaultError, match="stack, which has 0 bytes"):
         trace_of("FADD R1, R0, +INF\nFADD R1, R0, -64\nLDL R0, [RZ]\nEXIT").run()
+
+
+def test_the_opcode_table_admits_every_opcode_that_has_a_decoder():
+    assert {name.partition(".")[0] for name in DECODERS} <= OPCODES.keys()
 
 
 def test_what_cannot_run_matters_only_when_executed():
