@@ -11,11 +11,12 @@ from pydantic import (
     ByteSize,
     Field,
     TypeAdapter,
-    ValidationError,
     model_validator,
 )
 
 from cyclestack.errors import InputError, did_you_mean
+from cyclestack.isa.sizes import LINE_BYTES as LINE_BYTES
+from cyclestack.isa.validation import validated
 
 # The engine's arrays have these fixed capacities, so that no setting needs a recompilation.
 MAX_SMS = 512
@@ -29,7 +30,6 @@ MAX_L1_BYTES = 4 << 20
 MAX_L2_BYTES = 1 << 30
 MAX_SLICES = 512
 MAX_FETCH_BYTES = 512 << 10
-LINE_BYTES = 128
 
 
 def _parse_size(size: object) -> object:
@@ -40,7 +40,7 @@ Size = Annotated[int, BeforeValidator(_parse_size), Field(ge=0)]  # 20971520 or 
 Cycles = Annotated[int, Field(ge=1, le=100_000)]
 ExtraCycles = Annotated[int, Field(ge=0, le=100_000)]
 Rate = Annotated[float, Field(ge=0.01, le=100_000)]
-Fraction = Annotated[float, Field(ge=0, le=100)]
+FractionalCycles = Annotated[float, Field(ge=0, le=100)]
 Lanes = Annotated[int, Field(ge=1, le=1024)]  # per SM per cycle
 Ways = Annotated[int, Field(ge=1, le=64)]
 QueueEntries = Annotated[int, Field(ge=1, le=MAX_QUEUE_ENTRIES)]
@@ -81,8 +81,8 @@ class SmSpec(_Spec, frozen=True):
     registers: Annotated[int, Field(ge=256, le=1 << 24)]
     register_read_window_cycles: Annotated[int, Field(ge=2, le=64)]  # to read operands before issue stalls
     register_bank_words: Annotated[int, Field(ge=1, le=4)]  # operands that each bank delivers a cycle
-    queued_dispatch_cycles: Fraction  # that a memory or XU instruction takes from the dispatch port
-    wide_dispatch_cycles: Fraction  # the same for a multiply with a 64-bit result
+    queued_dispatch_cycles: FractionalCycles  # that a memory or XU instruction takes from the dispatch port
+    wide_dispatch_cycles: FractionalCycles  # the same for a multiply with a 64-bit result
     branch_cycles: ExtraCycles  # to resolve a jump, after its stall count
     refetch_cycles: ExtraCycles  # to refill the instruction buffer after a jump
     switch_cycles: ExtraCycles  # to turn to another group of a diverged warp
@@ -190,9 +190,8 @@ class DramSpec(_Spec, frozen=True):
     efficiency: Annotated[float, Field(ge=0.01, le=1)]  # of the pins' rate, on streaming reads
     write_efficiency: Annotated[float, Field(ge=0.01, le=1)]
     turnaround_ns: Annotated[float, Field(ge=0, le=1000)]  # mean cost of a write that follows a read
-    burst_bytes: Annotated[
-        int, Field(ge=32, le=LINE_BYTES, multiple_of=32)
-    ]  # the least bus time of an access
+    # The least that an access takes of the bus.
+    burst_bytes: Annotated[int, Field(ge=32, le=LINE_BYTES, multiple_of=32)]
     inline_ecc: bool  # check bits share the data pins, as on GDDR
 
     @property
@@ -269,14 +268,4 @@ def build_gpu(settings: list[Setting], place: str) -> Gpu:
         group, _, name = setting.key.rpartition(".")
         (tree.setdefault(group, {}) if group else tree)[name] = setting.value
         tree["provenance"][setting.key] = Provenance(origin=setting.origin, source=setting.source)
-    try:
-        return Gpu.model_validate(tree)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        key = ".".join(map(str, fault["loc"]))
-        if fault["type"] == "missing":
-            raise InputError(
-                f'{place}: {key} is missing; give it, or start from a preset with base = "a100"'
-            ) from None
-        given = "" if isinstance(fault["input"], dict) else f" = {fault['input']!r}"
-        raise InputError(f"{place}: {key}{given}: {fault['msg'].removeprefix('Value error, ')}") from None
+    return validated(Gpu, tree, place, if_missing='add it, or start from a preset with base = "a100"')

@@ -8,8 +8,10 @@ from typing import Any
 import tomli_w
 
 from cyclestack.errors import InputError, did_you_mean
+from cyclestack.isa.architectures import DEFAULT_SM
 from cyclestack.isa.files import read_toml, replacing
 from cyclestack.isa.ncu_csv import read_metric_pages
+from cyclestack.isa.validation import check_format
 from cyclestack.models.device_attributes import architecture_of, refine
 from cyclestack.models.gpu import Gpu, Origin, Setting, build_gpu
 
@@ -26,7 +28,6 @@ PRESET_OF_SM = {
     120: "rtx5070ti",
 }
 PRESETS = tuple(PRESET_OF_SM.values())
-_DEFAULT_SM = 80
 
 
 def load_gpu(name_or_path: str | Path, overrides: Mapping[str, object] | None = None) -> Gpu:
@@ -53,7 +54,7 @@ def gpu_of_device(numbers: Mapping[str, float], texts: Mapping[str, str], place:
 
 def default_gpu(sm: int | None) -> Gpu:
     """Give the preset of the newest architecture that is no newer than `sm`."""
-    known = [version for version in PRESET_OF_SM if version <= (sm or _DEFAULT_SM)]
+    known = [version for version in PRESET_OF_SM if version <= (sm or DEFAULT_SM)]
     return preset(PRESET_OF_SM[max(known, default=min(PRESET_OF_SM))])
 
 
@@ -77,8 +78,7 @@ def fitted_path(name: str) -> Path:
 
 def _read_settings(path: Path) -> list[Setting]:
     table = read_toml(path)
-    if (version := table.pop("format", GPU_FORMAT)) != GPU_FORMAT:
-        raise InputError(f"{path}: format {version!r} is not known to this release; upgrade cyclestack")
+    check_format(table, GPU_FORMAT, str(path))
     base = table.pop("base", None)
     if base is not None and base not in PRESETS:
         raise InputError(f"{path}: base {base!r} is not a preset; {did_you_mean(str(base), PRESETS)}")

@@ -1,5 +1,6 @@
 """How a kernel is launched: its grid, its arguments and what its buffers hold. See docs/launch-files.md."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from math import isfinite, prod
 from pathlib import Path
@@ -12,20 +13,24 @@ from pydantic import (
     BeforeValidator,
     Field,
     StrictInt,
-    ValidationError,
     field_validator,
     model_validator,
 )
 
-from cyclestack.errors import InputError, did_you_mean
+from cyclestack.errors import InputError
 from cyclestack.isa.files import read_toml
+from cyclestack.isa.validation import check_format, validated
 from cyclestack.traces.elements import ELEMENTS, Element, element_of, load_array
+from cyclestack.traces.trace import LaunchShape
 
 FORMAT = 1
 BANK_BYTES = 1 << 16
 MAX_BLOCK_THREADS = 1024
 MAX_BUFFER_BYTES = 1 << 38
+MAX_REGISTERS = 255
+_MAX_RECORDED_SHARED_BYTES = 1 << 24
 _MAX_EXTENTS = {"grid": (2**31 - 1, 65535, 65535), "block": (1024, 1024, 64)}
+_LISTS_OF_CONTENTS = ("args", "constants")
 
 
 def _check_number(value: object) -> object:
@@ -33,6 +38,8 @@ def _check_number(value: object) -> object:
         value = value.item()
     if not isinstance(value, int | float):
         raise ValueError(f"{value!r} is not a number; write it without quotes")
+    if isinstance(value, int) and abs(value) > sys.float_info.max:
+        raise ValueError("the number is too large for every type; lower it")
     return int(value) if isinstance(value, bool) else value
 
 
@@ -106,6 +113,8 @@ class Contents(BaseModel, frozen=True, extra="forbid", arbitrary_types_allowed=T
             low, high = self.bounds
             if not (isfinite(low) and isfinite(high) and low < high):
                 raise ValueError(f"no finite number lies from low = {low} up to high = {high}; raise high")
+            if not isfinite(float(high) - low):
+                raise ValueError("high - low is too large for every type; bring them closer")
             self.element.encode([low, high - 1 if self.element.is_integer else high])
 
 
@@ -171,7 +180,7 @@ class Launch(BaseModel, frozen=True, extra="forbid"):
     kernel: str | None = None
     grid: tuple[Count, Count, Count]
     block: tuple[Count, Count, Count]
-    registers: Annotated[StrictInt, Field(ge=1, le=255)] | None = None
+    registers: Annotated[StrictInt, Field(ge=1, le=MAX_REGISTERS)] | None = None
     static_shared_bytes: Count | None = None
     dynamic_shared_bytes: Count = 0
     args: tuple[Annotated[Argument, BeforeValidator(_as_argument)], ...] = ()
@@ -202,55 +211,48 @@ class Launch(BaseModel, frozen=True, extra="forbid"):
         return self
 
 
-def make_launch(fields: Mapping[str, object], origin: str = "launch") -> Launch:
-    """Validate the keys of a launch file, given as a mapping."""
-    try:
-        return Launch.model_validate({**fields, "origin": origin})
-    except ValidationError as error:
-        raise InputError(f"{origin}: {_explain(error, fields)}") from None
+def make_launch(fields: Mapping[str, object], origin: str = "launch", folder: Path = Path()) -> Launch:
+    """Validate the keys of a launch file, given as a mapping. A `file` is read from `folder`."""
+    table = {**fields, "origin": origin}
+    for key in _LISTS_OF_CONTENTS:
+        if isinstance(entries := table.get(key), list | tuple):
+            table[key] = [_with_file_loaded(entry, folder) for entry in entries]
+    return validated(Launch, table, origin, internal={"origin", "array"})
 
 
-def _explain(error: ValidationError, fields: Mapping[str, Any]) -> str:
-    # A misspelt key also leaves the right one missing, and is the better thing to report.
-    problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-    path = problem["loc"]
-    place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).lstrip(".")
-    if len(path) > 1 and path[0] == "args" and isinstance(fields["args"], list | tuple):
-        entry = fields["args"][int(path[1])]
-        place += f" ({entry['name']})" if isinstance(entry, dict) and "name" in entry else ""
-    if problem["type"] == "extra_forbidden":
-        models: dict[object, type[BaseModel]] = {"args": Argument, "constants": Constants}
-        known = set(models.get(path[0], Launch).model_fields) - {"origin", "array"}
-        return f"{place}: unknown key; {did_you_mean(str(path[-1]), known)}"
-    if problem["type"] == "missing":
-        return f"{place}: not given; add it"
-    if problem["type"] == "value_error":
-        cause = str(problem["ctx"]["error"])
-    else:
-        expected = problem["msg"].replace("valid tuple", "list").partition(" or instance")[0]
-        cause = f"{problem['input']!r} is not allowed; {expected[0].lower()}{expected[1:]}"
-    return f"{place}: {cause}" if place else cause
+def checked_shape(shape: LaunchShape, place: str) -> LaunchShape:
+    """Hold the shape that a recorded trace claims to the limits of a launch."""
+    make_launch({"grid": shape.grid, "block": shape.block}, place)
+    registers, shared_bytes = shape.registers, shape.shared_bytes
+    if not (0 <= registers <= MAX_REGISTERS and 0 <= shared_bytes <= _MAX_RECORDED_SHARED_BYTES):
+        cause = f"no GPU has {registers} registers a thread and {shared_bytes} shared bytes a block"
+        raise InputError(f"{place}: {cause}; correct the header")
+    return shape
 
 
-def _load_files(entries: object, folder: Path, origin: str) -> None:
+def _with_file_loaded(entry: object, folder: Path) -> object:
+    if not (isinstance(entry, Mapping) and isinstance(entry.get("file"), str | Path)):
+        return entry
+    element = ELEMENTS.get(str(entry.get("type")).removesuffix("*"))
+    if element is None or entry.get("array") is not None:
+        return entry
+    return {**entry, "array": load_array(folder / entry["file"], element)}
+
+
+def _check_typed(entries: object, origin: str) -> None:
+    """A file has no NumPy values that would tell their own types."""
     for entry in entries if isinstance(entries, list) else ():
         if not isinstance(entry, dict) or "type" not in entry:
             raise InputError(
                 f'{origin}: {entry!r} has no type; write {{ type = "i32", value = 1 }} or the like'
             )
-        element = ELEMENTS.get(str(entry["type"]).removesuffix("*"))
-        if element and isinstance(entry.get("file"), str):
-            entry["array"] = load_array(folder / entry["file"], element)
 
 
 def read_launches(path: Path | str, defaults: Mapping[str, object] | None = None) -> tuple[Launch, ...]:
     """Read a launch file: one launch, or several as `[[launches]]`."""
     path = Path(path)
     document = read_toml(path)
-    if (version := document.pop("format", FORMAT)) != FORMAT:
-        raise InputError(
-            f"{path}: is in format {version!r}, and this version reads {FORMAT}; upgrade cyclestack"
-        )
+    check_format(document, FORMAT, str(path))
     listed: Sequence[Any] = document.pop("launches", [{}])
     if not (isinstance(listed, list) and listed and all(isinstance(entry, dict) for entry in listed)):
         raise InputError(f"{path}: launches is not a list of tables; start each launch with [[launches]]")
@@ -258,7 +260,7 @@ def read_launches(path: Path | str, defaults: Mapping[str, object] | None = None
     for number, entry in enumerate(listed, 1):
         origin = f"{path}: launch {number}" if len(listed) > 1 else str(path)
         fields = {**(defaults or {}), **document, **entry}  # keys above the list apply to every launch
-        for key in ("args", "constants"):
-            _load_files(fields.get(key), path.parent, origin)
-        launches.append(make_launch(fields, origin))
+        for key in _LISTS_OF_CONTENTS:
+            _check_typed(fields.get(key), origin)
+        launches.append(make_launch(fields, origin, path.parent))
     return tuple(launches)

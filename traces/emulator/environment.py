@@ -4,21 +4,19 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from cyclestack.errors import InputError
+from cyclestack.isa.address_map import USER_CONSTANTS
 from cyclestack.isa.operands import ZERO_REGISTER, Constant, Immediate, Register, RegisterFile
 from cyclestack.isa.program import INSTRUCTION_BYTES, Instruction, Kernel
+from cyclestack.isa.sizes import RESERVED_SHARED_BYTES
 from cyclestack.traces.emulator.arguments import lay_out_arguments
 from cyclestack.traces.emulator.buffers import contents_bytes
-from cyclestack.traces.launch import BANK_BYTES, Launch
-from cyclestack.traces.trace import CONSTANT_WINDOW, LOCAL_WINDOW, SHARED_WINDOW, LaunchShape
-
-USER_BANK = 3  # holds `__constant__` data, which generic pointers can reach too
-USER_CONSTANTS = CONSTANT_WINDOW + (USER_BANK << 16)
+from cyclestack.traces.launch import BANK_BYTES, MAX_REGISTERS, Launch
+from cyclestack.traces.trace import LOCAL_WINDOW, SHARED_WINDOW, LaunchShape
 
 _STACK_POINTER = Register(RegisterFile.GENERAL, 1)
 _DEFAULT_STACK_BYTES = 1024  # what CUDA gives a thread for calls whose depth it cannot know
 _MAX_STACK_BYTES = 512 << 10
 _MAX_SHARED_BYTES = 1 << 20
-_RESERVED_SHARED_BYTES = 1024  # from sm_80
 _SHARED_GRANULE_BYTES = 256
 
 
@@ -38,8 +36,8 @@ class BankLayout:
 
 
 _VOLTA = BankLayout(0x160, 0x0, 0xC, 0x28, 0x2C, 0x18, 0x20, 0x50, 0)
-_HOPPER = BankLayout(0x210, 0x0, 0xC, 0x28, 0x2C, 0x18, 0x20, 0xD0, _RESERVED_SHARED_BYTES)
-_BLACKWELL = BankLayout(0x380, 0x360, 0x370, 0x37C, 0x2AC, None, 0x2F8, 0x120, _RESERVED_SHARED_BYTES)
+_HOPPER = BankLayout(0x210, 0x0, 0xC, 0x28, 0x2C, 0x18, 0x20, 0xD0, RESERVED_SHARED_BYTES)
+_BLACKWELL = BankLayout(0x380, 0x360, 0x370, 0x37C, 0x2AC, None, 0x2F8, 0x120, RESERVED_SHARED_BYTES)
 
 
 def _bank_zero_reads(kernel: Kernel) -> Iterator[tuple[Instruction, int]]:
@@ -77,8 +75,8 @@ def _stack_bytes(kernel: Kernel) -> int:
     frames = 0
     for instruction in kernel.instructions:
         if "ADD" in instruction.opcode and instruction.operands[:1] == (_STACK_POINTER,):
-            added = [int(each.value) for each in instruction.operands if isinstance(each, Immediate)]
-            frames += sum(-value % (1 << 32) for value in added if value & 1 << 31)
+            added = [each.value for each in instruction.operands if isinstance(each, Immediate)]
+            frames += sum(-value % (1 << 32) for value in added if isinstance(value, int) and value & 1 << 31)
     frames = max(frames, kernel.stack_bytes or 0)
     if frames and any(instruction.opcode == "CALL" for instruction in kernel.instructions):
         frames += _DEFAULT_STACK_BYTES
@@ -103,7 +101,7 @@ class Environment:
         self.local_bytes = _stack_bytes(kernel)
         self.shared_declared_bytes = self.layout.first_shared_byte + self.shape.shared_bytes
         reserved = (
-            _RESERVED_SHARED_BYTES if self.layout.first_shared_byte or (kernel.sm or default_sm) >= 80 else 0
+            RESERVED_SHARED_BYTES if self.layout.first_shared_byte or (kernel.sm or default_sm) >= 80 else 0
         )
         self.shared_bytes = (
             -(-(self.shape.shared_bytes + reserved) // _SHARED_GRANULE_BYTES) * _SHARED_GRANULE_BYTES
@@ -116,7 +114,7 @@ class Environment:
         kernel, launch = self.kernel, self.launch
         registers = launch.registers or kernel.registers
         if registers is None:
-            registers = min(_registers_named(kernel) + 2, 255)  # the hardware keeps two for itself
+            registers = min(_registers_named(kernel) + 2, MAX_REGISTERS)  # the hardware keeps two for itself
             self.notes.append(
                 f"the input does not say how many registers a thread has; {registers} are assumed from the "
                 "code"
