@@ -126,3 +126,8 @@ def _is_conditional(instruction: Instruction) -> bool:
 
 def _is_data_register(operand: object) -> bool:
     return isinstance(operand, Register) and not operand.is_predicate
+
+
+def block_numbers(blocks: Sequence[BasicBlock]) -> list[int]:
+    """Give the basic block of each instruction."""
+    return [number for number, block in enumerate(blocks) for _ in block.instructions]

@@ -59,6 +59,13 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: its arrays or tables nest hundreds deep; close the brackets") from None
 
 
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be made a folder: {error.strerror}; choose another") from None
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` on success, so that no reader sees half a file."""

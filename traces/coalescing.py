@@ -15,7 +15,6 @@ SECTORS_PER_LINE = LINE_BYTES // SECTOR_BYTES
 WORD_BYTES = 4
 WHOLE_SECTOR = (1 << SECTOR_BYTES) - 1
 MAX_LINES = WARP_LANES * 8  # 32-byte local accesses, each word in a line of its own
-ALL_LANES = (1 << WARP_LANES) - 1
 
 ACCESS = record(
     ("width_bytes", np.int64), ("role", np.int64), ("matrices", np.int64), ("may_be_global", np.int64)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from cyclestack.analysis.idle_lanes import branch_losses, branch_span
 from cyclestack.errors import InputError
-from cyclestack.isa.cfg import BasicBlock, basic_blocks
+from cyclestack.isa.cfg import BasicBlock, basic_blocks, block_numbers
 from cyclestack.isa.instructions import parse_instruction
 from cyclestack.isa.opcode_classes import Role
 from cyclestack.isa.opcodes import classify
@@ -86,7 +86,7 @@ def measured_map(measurement: Measurement) -> DivergenceMap:
         table = table.drop(columns="divergent_branches")
     if "thread_executed" not in measurement.counts:
         # The lanes of a basic block are those of its fullest instruction, which seldom has a guard.
-        block_of = _block_numbers(basic_blocks(code))
+        block_of = np.array(block_numbers(basic_blocks(code)))
         table["thread_executed"] = table["predicated_on"].groupby(block_of).transform("max")
     timed = measured_stacks(measurement) if not measurement.samples.empty else None
     if timed is None or timed.cycles is None:
@@ -105,7 +105,7 @@ def _map(
     executed, lanes, enabled, divergences = table.reindex(columns=_COUNTS, fill_value=0).to_numpy(np.int64).T
     is_counted, uniform = "divergent_branches" in table, uniform_branches(code)
     blocks = basic_blocks(code)
-    block_of = _block_numbers(blocks)
+    block_of = np.array(block_numbers(blocks))
     positions = [i for i, each in enumerate(code) if is_branch(each) or divergences[i]]
     # Nsight Compute calls no EXIT divergent, but the lanes that leave early are lost all the same.
     uncounted = {i for i in positions if not is_counted or classify(code[i]).role is Role.EXIT} - uniform
@@ -145,10 +145,6 @@ def _map(
         _block_table(code, blocks, executed, lanes),
         tuple(notes),
     )
-
-
-def _block_numbers(blocks: Sequence[BasicBlock]) -> Array:
-    return np.repeat(np.arange(len(blocks)), [len(block.instructions) for block in blocks])
 
 
 def _cycles(table: pd.DataFrame, stacks: pd.DataFrame | None) -> tuple[Array, Array]:

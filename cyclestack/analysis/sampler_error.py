@@ -6,7 +6,7 @@ from dataclasses import asdict
 import numpy as np
 import pandas as pd
 
-from cyclestack.isa.cfg import basic_blocks
+from cyclestack.isa.cfg import basic_blocks, block_numbers
 from cyclestack.measure.table_error import table_error
 from cyclestack.models.counter_design import CostModel
 from cyclestack.models.sampler_cost import ENTRY_BYTES, HEADER_BYTES, PC_BITS, sampler_cost, sampler_inventory
@@ -41,10 +41,7 @@ class SamplerTrial:
         machine, gpu = self._simulation.machine, self._simulation.gpu
         recording = Recording.of(machine, int(machine.state.dispatcher.last_exit))
         exact, sm_cycles = exact_stacks(recording), max(recording.cycles, 1) * len(machine.sms)
-        sizes = [
-            len(block.instructions) for block in basic_blocks(self._simulation.trace.kernel.instructions)
-        ]
-        block_of = np.repeat(np.arange(len(sizes)), sizes)
+        block_of = np.array(block_numbers(basic_blocks(self._simulation.trace.kernel.instructions)))
         for timer in self._at_every_period():
             for sampler, samples in ("tea", timer.tea()), ("pc", timer.pc()), ("tagging", timer.tagging()):
                 written = samples.count * HEADER_BYTES + samples.entries * ENTRY_BYTES

@@ -11,7 +11,7 @@ from cyclestack.explore.driver import Driver
 from cyclestack.explore.executors import usable_cores
 from cyclestack.explore.points import list_points
 from cyclestack.explore.results import Sweep, save_sweep
-from cyclestack.explore.store import make_folder
+from cyclestack.explore.store import make_sweep_folder
 from cyclestack.explore.study import read_study
 from cyclestack.explore.tables import point_table, read_objectives, stack_table
 
@@ -35,7 +35,7 @@ def sweep(
     designs = choose_designs(plan)
     objectives = read_objectives(plan, designs[0])
     points = list_points(plan, designs)
-    make_folder(folder)
+    make_sweep_folder(folder)
     driver = Driver(plan, points, folder, progress or (lambda activity, fraction_done: None))
     driver.run(jobs or usable_cores(), scheduler)
     table = point_table(plan, points, driver.summaries, objectives)

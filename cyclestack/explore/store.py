@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from cyclestack.errors import InputError
-from cyclestack.isa.files import replacing
+from cyclestack.isa.files import make_folder, replacing
 from cyclestack.report.costs import whole_stack
 from cyclestack.report.result_file import RESULT_FORMAT, save
 from cyclestack.sim.profile import Profile
@@ -33,12 +33,9 @@ def point_path(folder: Path, point: str) -> Path:
     return folder / "points" / f"{point}.result"
 
 
-def make_folder(folder: Path) -> None:
-    try:
-        for part in ("points", "traces"):
-            (folder / part).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{folder}: cannot be made a folder: {error.strerror}; choose another") from None
+def make_sweep_folder(folder: Path) -> None:
+    for part in (folder, folder / "points", folder / "traces"):
+        make_folder(part)
 
 
 def _failure_path(folder: Path, point: str) -> Path:

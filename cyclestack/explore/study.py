@@ -12,7 +12,7 @@ from cyclestack.errors import InputError
 from cyclestack.examples import EXAMPLE_PREFIX, example_study
 from cyclestack.explore.space import RANGE_KEYS, Axes, Method, as_value, axis_values, check_value
 from cyclestack.isa.files import read_toml
-from cyclestack.isa.validation import validated
+from cyclestack.isa.validation import check_format, validated
 
 STUDY_FORMAT = 1
 
@@ -75,8 +75,7 @@ def read_study(study: str | os.PathLike[str] | Mapping[str, Any]) -> Study:
         bundled = place.startswith(EXAMPLE_PREFIX)
         path = example_study(place.removeprefix(EXAMPLE_PREFIX)) if bundled else Path(study)
         table, folder = read_toml(path), path.parent
-    if (version := table.pop("format", STUDY_FORMAT)) != STUDY_FORMAT:
-        raise InputError(f"{place}: format {version!r} is not known to this release; upgrade cyclestack")
+    check_format(table, STUDY_FORMAT, place)
     file = validated(StudyFile, table, place)
     axes = {
         key: axis_values(given, f"{place}: vary.{key}") for key, given in dotted(file.vary, place).items()

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from cyclestack.errors import InputError, MissingToolError
-from cyclestack.isa.files import replacing
+from cyclestack.isa.files import make_folder, replacing
 from cyclestack.models.counter_design import Design, HybridDesign
 from cyclestack.sim.counters.register_map import Widths
 from cyclestack.sim.counters.vectors import Stimulus, testbench, vector_lines
@@ -31,10 +31,7 @@ def export_rtl(design: HybridDesign, stimuli: Iterable[Stimulus], folder: Path) 
     """Write FILES, and give the number of cycles in the vectors."""
     from cyclestack.sim.counters.rtl import to_verilog
 
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{folder}: cannot be made a folder: {error.strerror}; choose another") from None
+    make_folder(folder)
     lines = list(vector_lines(design, stimuli))
     for name, text in zip(
         FILES, (to_verilog(design), testbench(design, len(lines)), "".join(lines)), strict=True

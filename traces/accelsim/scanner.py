@@ -9,6 +9,7 @@ from string import hexdigits
 
 import numpy as np
 
+from cyclestack.isa.sizes import ALL_LANES
 from cyclestack.traces.jit import Array, Record, compiled, entry_point, inlined, record
 from cyclestack.traces.spool import MAX_ADDRESS
 from cyclestack.traces.trace import WARP_LANES
@@ -45,7 +46,6 @@ _E, _I, _T, _W, _X = b"Eitwx"
 _DIGITS = np.array([int(chr(byte), 16) if chr(byte) in hexdigits else 16 for byte in range(256)], np.int64)
 _KEY_MASK = (1 << 55) - 1
 _MAX_REGISTERS = 16
-_ALL_LANES = (1 << WARP_LANES) - 1
 
 
 @entry_point
@@ -164,7 +164,7 @@ def _instruction_line(scanner: Record, text: Array, line: Record, lanes: Array) 
     line.number = scanner.line
     line.source_line = _below(scanner, text, 10, 1 << 32, Fault.FIELD) if scanner.line_numbers else 0
     line.pc = _below(scanner, text, 16, 1 << 28, Fault.FIELD)
-    line.mask = _below(scanner, text, 16, _ALL_LANES + 1, Fault.FIELD)
+    line.mask = _below(scanner, text, 16, ALL_LANES + 1, Fault.FIELD)
     line.code_start, scanner.key = scanner.at, line.pc
     _hash_words(scanner, text, _below(scanner, text, 10, _MAX_REGISTERS, Fault.FIELD) + 1)
     _hash_words(scanner, text, _below(scanner, text, 10, _MAX_REGISTERS, Fault.FIELD))

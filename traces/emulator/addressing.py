@@ -5,11 +5,12 @@ import numpy as np
 from cyclestack.isa.address_map import USER_BANK, USER_CONSTANTS
 from cyclestack.isa.opcode_classes import Space
 from cyclestack.isa.operands import Address, Constant
+from cyclestack.isa.sizes import ALL_LANES
 from cyclestack.traces.emulator.builder import ZERO, Builder, FormError, Row, Source, suffixes
 from cyclestack.traces.emulator.handlers import MemoryHandler
 from cyclestack.traces.emulator.lanes import each_lane, int64, integer, pair, predicate, unsigned
 from cyclestack.traces.emulator.paging import bring_in
-from cyclestack.traces.emulator.state import ALL_LANES, PAGE_BYTES, PAGE_SHIFT, ROW_BYTES, TRUE, Fault, Memory
+from cyclestack.traces.emulator.state import PAGE_BYTES, PAGE_SHIFT, ROW_BYTES, TRUE, Fault, Memory
 from cyclestack.traces.jit import Record, compiled, inlined
 from cyclestack.traces.launch import BANK_BYTES
 from cyclestack.traces.trace import CONSTANT_WINDOW, LOCAL_WINDOW, SHARED_WINDOW, WINDOW_BYTES

@@ -1,11 +1,12 @@
 """Comparisons, whose outcome is combined with another predicate."""
 
+from cyclestack.isa.sizes import ALL_LANES
 from cyclestack.traces.emulator.bitwise import A, B
 from cyclestack.traces.emulator.builder import ZERO, Builder, Row, Source, decodes
 from cyclestack.traces.emulator.float_formats import double
 from cyclestack.traces.emulator.handlers import Handler
 from cyclestack.traces.emulator.lanes import each_lane, integer, look_up, predicate, set_predicate
-from cyclestack.traces.emulator.state import ALL_LANES, TEMPORARY_PREDICATE, TRUE
+from cyclestack.traces.emulator.state import TEMPORARY_PREDICATE, TRUE
 from cyclestack.traces.jit import Record, compiled
 
 # A relation is the set of outcomes for which it holds.

@@ -1,5 +1,6 @@
 """Instructions in which lanes see each other: shuffles, votes and warp-wide reductions."""
 
+from cyclestack.isa.sizes import ALL_LANES
 from cyclestack.traces.emulator.builder import Builder, FormError, Source, decodes, predicate_number
 from cyclestack.traces.emulator.handlers import Handler
 from cyclestack.traces.emulator.lanes import (
@@ -11,7 +12,7 @@ from cyclestack.traces.emulator.lanes import (
     set_predicate,
     unsigned,
 )
-from cyclestack.traces.emulator.state import ALL_LANES, DISCARDED_PREDICATE, WORD
+from cyclestack.traces.emulator.state import DISCARDED_PREDICATE, WORD
 from cyclestack.traces.jit import Record
 
 _INDEX, _UP, _DOWN, _BUTTERFLY = range(4)

@@ -4,6 +4,7 @@ from typing import TypeGuard
 
 from cyclestack.isa.operands import Immediate, Register, RegisterFile
 from cyclestack.isa.program import INSTRUCTION_BYTES
+from cyclestack.isa.sizes import ALL_LANES
 from cyclestack.traces.emulator.bitwise import copy, is_inverted
 from cyclestack.traces.emulator.builder import (
     ZERO,
@@ -26,7 +27,7 @@ from cyclestack.traces.emulator.lanes import (
     set_predicate,
     unsigned,
 )
-from cyclestack.traces.emulator.state import ALL_LANES, BARRIERS, TRUE, BarrierMode, Fault
+from cyclestack.traces.emulator.state import BARRIERS, TRUE, BarrierMode, Fault
 from cyclestack.traces.jit import Record, compiled
 from cyclestack.traces.trace import DIVERGED
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from cyclestack.isa.sizes import ALL_LANES
 from cyclestack.traces.emulator.barriers import arrive, retire
 from cyclestack.traces.emulator.convergence import pick_group, switch_group
 from cyclestack.traces.emulator.handlers import call
 from cyclestack.traces.emulator.lanes import each_lane, int64, predicate, scramble
 from cyclestack.traces.emulator.state import (
-    ALL_LANES,
     BARRIERS,
     OPERAND_ROWS,
     PAGE_ROWS,

@@ -5,13 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from cyclestack.traces.emulator.state import (
-    ALL_LANES,
-    FIRST_UNIFORM_PREDICATE,
-    NOT,
-    TEMPORARY_PREDICATE,
-    WORD,
-)
+from cyclestack.isa.sizes import ALL_LANES
+from cyclestack.traces.emulator.state import FIRST_UNIFORM_PREDICATE, NOT, TEMPORARY_PREDICATE, WORD
 from cyclestack.traces.intrinsics import lowest_bit
 from cyclestack.traces.jit import Record, compiled
 from cyclestack.traces.trace import WARP_LANES

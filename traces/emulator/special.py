@@ -5,11 +5,11 @@ from math import prod
 import numpy as np
 
 from cyclestack.isa.operands import Name
+from cyclestack.isa.sizes import ALL_LANES
 from cyclestack.traces.emulator.bitwise import copy, predicate_logic
 from cyclestack.traces.emulator.builder import Builder, FormError, decodes
 from cyclestack.traces.emulator.handlers import Handler
 from cyclestack.traces.emulator.lanes import each_lane, lowest_lane, set_pair, unsigned
-from cyclestack.traces.emulator.state import ALL_LANES
 from cyclestack.traces.jit import Array, Record
 from cyclestack.traces.trace import LOCAL_WINDOW, SHARED_WINDOW, WARP_LANES
 

@@ -8,7 +8,6 @@ import numpy as np
 from cyclestack.traces.jit import Array, record
 from cyclestack.traces.trace import WARP_LANES
 
-ALL_LANES = (1 << WARP_LANES) - 1
 WORD = 0xFFFFFFFF
 SIGN = 0x80000000
 BARRIERS = 16  # a block's named barriers, and also a warp's convergence barriers
