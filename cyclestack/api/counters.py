@@ -8,7 +8,8 @@ from typing import Any, Unpack
 import pandas as pd
 import simpy
 
-from cyclestack.api.watching import Source, watch
+from cyclestack.api.options import EventOptions, refuse_options
+from cyclestack.api.watching import watch
 from cyclestack.api.workload import Input, PathLike
 from cyclestack.errors import InputError
 from cyclestack.isa.files import replacing
@@ -48,7 +49,7 @@ def counters_replay(
     *,
     vcd: PathLike | None = None,
     vcd_cycles: tuple[int, int] = (0, 5000),
-    **source: Unpack[Source],
+    **source: Unpack[EventOptions],
 ) -> pd.DataFrame:
     """Run the events of a kernel, or of a CSV or VCD file, through designs: by default, all presets.
 
@@ -80,7 +81,7 @@ def counters_watch(
     input: Input,
     software: Callable[[HybridArray], Generator[simpy.Event, Any, Any]] | None = None,
     design: DesignChoice = "gpu",
-    **source: Unpack[Source],
+    **source: Unpack[EventOptions],
 ) -> list[HybridArray]:
     """Give a hybrid array for each launch, after it has counted with `software(array)` as a SimPy process."""
     hybrid = load_design(design)
@@ -102,7 +103,7 @@ def counters_verilog(
     input: Input | None = None,
     *,
     cycles: int = 5000,
-    **source: Unpack[Source],
+    **source: Unpack[EventOptions],
 ) -> dict[str, Any]:
     """Write one unit of a hybrid design to the folder `output`, with a testbench and vectors.
 
@@ -112,10 +113,7 @@ def counters_verilog(
     if cycles < 1:
         raise InputError(f"--cycles {cycles}: the vectors need a cycle; give 1 or more")
     if input is None:
-        if unused := [key for key, value in source.items() if value and key != "progress"]:
-            raise InputError(
-                f"{unused[0]}: applies to an INPUT, and there is none; name one, or leave it out"
-            )
+        refuse_options(source, "random events, which are used without an INPUT")
         stimuli = random_stimulus(hybrid, cycles)
     else:
         recorder = watch(input, lambda names: Recorder(names, cycles), **source)[0].observer

@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Unpack
 
 from cyclestack.analysis.divergence import DivergenceMap, measured_map, simulated_map
-from cyclestack.api.launches import RunOptions, profile_of, refuse_run_options
+from cyclestack.api.launches import profile_of
+from cyclestack.api.options import RunOptions, refuse_options
 from cyclestack.api.workload import Input, PathLike, input_path
 from cyclestack.errors import InputError
 from cyclestack.measure.measurement import Measurement
@@ -30,7 +31,7 @@ def divergence(
     if isinstance(input, Measurement) or measured:
         if isinstance(input, Profile):
             raise InputError("measured: a Profile is simulated; give a measurement, or drop this option")
-        refuse_run_options(options, "a measured profile", "kernel")
+        refuse_options(options, "a measured profile", "kernel")
         source = input if isinstance(input, Measurement) else input_path(input)
         maps = tuple(map(measured_map, gather_measurements(source, options.get("kernel"))))
     else:

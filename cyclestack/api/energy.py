@@ -11,7 +11,8 @@ from typing import Unpack
 import pandas as pd
 
 from cyclestack.analysis.estimators import estimates_by_phase, seconds_to_measure
-from cyclestack.api.launches import RunOptions, profile_of
+from cyclestack.api.launches import profile_of
+from cyclestack.api.options import RunOptions
 from cyclestack.api.workload import GpuChoice, Input, PathLike, choose_gpu
 from cyclestack.errors import CyclestackWarning, InputError
 from cyclestack.isa.files import read_text

@@ -12,7 +12,8 @@ from cyclestack.analysis.roofline import (
     nominal_ceilings,
     simulated_point,
 )
-from cyclestack.api.launches import RunOptions, profile_of, refuse_run_options
+from cyclestack.api.launches import profile_of
+from cyclestack.api.options import RunOptions, refuse_options
 from cyclestack.api.profiles import profiled_gpu
 from cyclestack.api.workload import Input, PathLike, choose_gpu
 from cyclestack.errors import InputError
@@ -56,7 +57,7 @@ def roofline(
             raise InputError(
                 "--host: a GPU kernel has no place under a CPU's ceilings; drop one or the other"
             )
-        refuse_run_options(options, "--host")
+        refuse_options(options, "--host")
         result = Roofline(tuple(host_ceilings(progress)), ())
     else:
         real = None if device is None else RealBench(device, progress)
@@ -67,7 +68,7 @@ def roofline(
             gpu = profile.gpu
             points += [simulated_point(each, gpu) for each in profile.kernels]
         else:
-            refuse_run_options(options, "a roofline with no INPUT", "gpu", "overrides", "kernel")
+            refuse_options(options, "a roofline with no INPUT", "gpu", "overrides", "kernel")
             chosen = options.get("gpu") or (profiled_gpu(measured[0]) if measured else default_gpu(None))
             gpu = choose_gpu(chosen, options.get("overrides"))
         ceilings = nominal_ceilings(gpu) if nominal else sweep_ceilings(real or SimulatedBench(gpu, progress))

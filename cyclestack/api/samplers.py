@@ -1,18 +1,20 @@
 """`cyclestack.samplers`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Unpack
 
 import pandas as pd
 
 from cyclestack.analysis.sampler_error import SamplerTrial
-from cyclestack.api.workload import GpuChoice, Input, LaunchChoice, PathLike, open_workload
+from cyclestack.api.observing import observed_run
+from cyclestack.api.options import RunOptions
+from cyclestack.api.workload import Input, PathLike
 from cyclestack.errors import InputError
 from cyclestack.isa.files import read_toml
 from cyclestack.isa.validation import validated
 from cyclestack.models.counter_design import CostModel
 from cyclestack.sim.samplers import MAX_PERIOD, MAX_SAMPLES
-from cyclestack.sim.simulate import simulate
 from cyclestack.sim.simulation import Simulation
 
 
@@ -23,14 +25,7 @@ def samplers(
     max_samples: int = 100_000,
     seed: int = 0,
     cost: PathLike | None = None,
-    launch: LaunchChoice = None,
-    gpu: GpuChoice = None,
-    overrides: Mapping[str, object] | None = None,
-    kernel: str | None = None,
-    include_dirs: Sequence[PathLike] = (),
-    defines: Sequence[str] = (),
-    full: bool = False,
-    progress: Callable[[str, float], None] | None = None,
+    **options: Unpack[RunOptions],
 ) -> pd.DataFrame:
     """Score three sampling profilers against the exact stacks, by launch, timer and period.
 
@@ -42,22 +37,13 @@ def samplers(
     _check_range("--max-samples", max_samples, 1, MAX_SAMPLES)
     _check_range("--seed", seed, 0, 2**64)
     model = validated(CostModel, read_toml(Path(cost)), str(cost)) if cost else CostModel()
-    workload = open_workload(
-        input,
-        launch=launch,
-        gpu=gpu,
-        overrides=overrides,
-        kernel=kernel,
-        include_dirs=include_dirs,
-        defines=defines,
-    )
     scorer = _Scorer(
         lambda simulation: SamplerTrial(simulation, sorted(set(periods)), max_samples, seed), model
     )
-    profiles = simulate(workload.traces(), workload.gpu, full=full, progress=progress, observers=[scorer])
+    kernels = observed_run(input, scorer, **options).kernels
     return pd.DataFrame(
-        {"launch": number, "kernel": profile.name, "whole_launch": not profile.coverage.extrapolated, **row}
-        for number, (profile, rows) in enumerate(zip(profiles, scorer.scores(), strict=True))
+        {"launch": number, "kernel": kernel.name, "whole_launch": not kernel.coverage.extrapolated, **row}
+        for number, (kernel, rows) in enumerate(zip(kernels, scorer.scores(), strict=True))
         for row in rows
     )
 

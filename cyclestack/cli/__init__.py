@@ -14,6 +14,7 @@ from typing import Annotated
 import typer
 
 from cyclestack import __version__
+from cyclestack.cli.option_groups import with_groups_spelt_out
 from cyclestack.cli.output import messages_on_stderr
 from cyclestack.errors import InputError
 
@@ -78,7 +79,7 @@ def _application(group: str, chosen: str | None) -> typer.Typer:
     for name, summary in COMMANDS.items():
         if name.startswith(group):
             module, word = f"cyclestack.cli.{python_name(name)}", name.removeprefix(group)
-            function = import_module(module).command if word == chosen else _not_chosen
+            function = with_groups_spelt_out(import_module(module).command) if word == chosen else _not_chosen
             application.command(word, short_help=summary)(function)
     return application
 

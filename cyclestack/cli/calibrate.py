@@ -24,7 +24,7 @@ def command(
     as_json: options.AsJson = False,
 ) -> None:
     """Fit a GPU's timing parameters to measurements, and report the error on kernels left out of the fit."""
-    options.check_writable(output)
+    options.check_writable(output, *measurements)
     if power:
         _fit_power(measurements, gpu, output, as_json)
         return

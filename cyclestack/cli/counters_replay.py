@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import cyclestack
+from cyclestack.api.options import EventOptions
 from cyclestack.cli import options
 from cyclestack.cli.output import print_json, print_rows, print_view, progress_bar, save_page
 from cyclestack.report.counter_studies import DESIGN_FIGURES, spelt
@@ -24,37 +25,23 @@ def command(
         Path | None, typer.Option(metavar="FILE", help="Write the first launch's waveform.")
     ] = None,
     vcd_cycles: Annotated[str, typer.Option(metavar="FIRST:UNTIL", help="The waveform's cycles.")] = "0:5000",
-    clock: options.Clock = None,
-    signals: options.Signals = None,
-    launch: options.Launch = None,
-    gpu: options.GpuChoice = None,
-    settings: options.Settings = None,
-    kernel: options.KernelPattern = None,
-    include_dirs: options.IncludeDirs = None,
-    defines: options.Defines = None,
-    full: options.Full = False,
+    *,
+    source: EventOptions,
     html: options.Html = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Run a kernel's events, or your own, through counter designs, and show what each loses and costs."""
-    options.check_writable(vcd, input, launch, gpu, *(designs or ()), *(more_designs or ()))
-    options.check_writable(html, input, launch, gpu, vcd, *(designs or ()), *(more_designs or ()))
+    designs = [*(designs or ()), *(more_designs or ())]
+    options.check_writable(vcd, *options.files_read(input, source), *designs)
+    options.check_writable(html, *options.files_read(input, source), *designs, vcd)
     with progress_bar() as progress:
         table = cyclestack.counters_replay(
             input,
-            [*(designs or ()), *(more_designs or ())],
+            designs,
             vcd=vcd,
             vcd_cycles=options.parse_window("--vcd-cycles", vcd_cycles),
-            clock=clock,
-            signals=signals,
-            launch=launch,
-            gpu=gpu,
-            overrides=options.parse_settings(settings),
-            kernel=kernel,
-            include_dirs=include_dirs or (),
-            defines=defines or (),
-            full=full,
             progress=progress,
+            **source,
         )
     save_page(table, html)
     rows = table.to_dict("records")

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import cyclestack
+from cyclestack.api.options import EventOptions
 from cyclestack.cli import options
 from cyclestack.cli.output import print_json, progress_bar
 
@@ -24,32 +25,14 @@ def command(
     cycles: Annotated[
         int, typer.Option(metavar="N", help="How many cycles of events the vectors hold.")
     ] = 5000,
-    clock: options.Clock = None,
-    signals: options.Signals = None,
-    launch: options.Launch = None,
-    gpu: options.GpuChoice = None,
-    settings: options.Settings = None,
-    kernel: options.KernelPattern = None,
-    include_dirs: options.IncludeDirs = None,
-    defines: options.Defines = None,
+    *,
+    source: EventOptions,
     as_json: options.AsJson = False,
 ) -> None:
     """Write one unit of a hybrid design as Verilog, with a testbench and the Python model's answers."""
     with progress_bar() as progress:
         written = cyclestack.counters_verilog(
-            output,
-            design,
-            input,
-            cycles=cycles,
-            clock=clock,
-            signals=signals,
-            launch=launch,
-            gpu=gpu,
-            overrides=options.parse_settings(settings),
-            kernel=kernel,
-            include_dirs=include_dirs or (),
-            defines=defines or (),
-            progress=progress,
+            output, design, input, cycles=cycles, progress=progress, **source
         )
     if as_json:
         print_json(written)

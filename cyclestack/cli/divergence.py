@@ -8,6 +8,7 @@ from rich.text import Text
 
 import cyclestack
 from cyclestack.analysis.divergence import DivergenceMap
+from cyclestack.api.options import RunOptions
 from cyclestack.cli import options
 from cyclestack.cli.output import print_json, print_rows, print_view, progress_bar
 from cyclestack.report.costs import records, source_place
@@ -26,32 +27,15 @@ def command(
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw the control-flow graph to a .png or .svg.")
     ] = None,
-    launch: options.Launch = None,
-    gpu: options.GpuChoice = None,
-    settings: options.Settings = None,
-    kernel: options.KernelPattern = None,
-    include_dirs: options.IncludeDirs = None,
-    defines: options.Defines = None,
-    full: options.Full = False,
+    *,
+    run: RunOptions,
     top: options.Top = 10,
     as_json: options.AsJson = False,
 ) -> None:
     """Show which branches idle a warp's lanes, and what that costs."""
-    options.check_writable(plot, input, launch, gpu)
+    options.check_writable(plot, *options.files_read(input, run))
     with progress_bar() as progress:
-        maps = cyclestack.divergence(
-            input,
-            measured=measured,
-            plot=plot,
-            launch=launch,
-            gpu=gpu,
-            overrides=options.parse_settings(settings),
-            kernel=kernel,
-            include_dirs=include_dirs or (),
-            defines=defines or (),
-            full=full,
-            progress=progress,
-        )
+        maps = cyclestack.divergence(input, measured=measured, plot=plot, progress=progress, **run)
     if as_json:
         kernels = [vars(each) | {name: records(getattr(each, name)) for name in _TABLES} for each in maps]
         print_json({"format": JSON_FORMAT, "kernels": kernels})

@@ -9,7 +9,7 @@ import typer
 from rich.text import Text
 
 import cyclestack
-from cyclestack.api.launches import RunOptions, refuse_run_options
+from cyclestack.api.options import RunOptions, refuse_options
 from cyclestack.cli import options
 from cyclestack.cli.output import print_json, print_rows, print_view, progress_bar
 from cyclestack.errors import InputError
@@ -36,13 +36,8 @@ def command(
     ] = False,
     only: Annotated[str | None, typer.Option(metavar="REGEX", help="Only these PTX instructions.")] = None,
     device: options.RealDevice = None,
-    launch: options.Launch = None,
-    gpu: options.GpuChoice = None,
-    settings: options.Settings = None,
-    kernel: options.KernelPattern = None,
-    include_dirs: options.IncludeDirs = None,
-    defines: options.Defines = None,
-    full: options.Full = False,
+    *,
+    run: RunOptions,
     top: options.Top = 10,
     as_json: options.AsJson = False,
 ) -> None:
@@ -57,17 +52,14 @@ def command(
         log, input = Path(input), None
     if input is None and model is not None:
         raise InputError("--model: prices a kernel; give one as INPUT, or drop it")
-    overrides = options.parse_settings(settings)
-    run = RunOptions(launch=launch, gpu=gpu, overrides=overrides, kernel=kernel, full=full)
-    run |= RunOptions(include_dirs=include_dirs or (), defines=defines or ())
     if log is not None:
-        refuse_run_options(run, "a log")
+        refuse_options(run, "a log")
         _print_table("logs", cyclestack.energy_log(log), as_json)
     elif input is None:
-        refuse_run_options(run, "--microbenchmarks", "gpu", "overrides")
+        refuse_options(run, "--microbenchmarks", "gpu", "overrides")
         with progress_bar() as progress:
             table = cyclestack.energy_microbenchmarks(
-                gpu=gpu, overrides=overrides, device=device, whole_gpu=whole_gpu, only=only, progress=progress
+                device=device, whole_gpu=whole_gpu, only=only, progress=progress, **run
             )
         _print_table("instructions", table, as_json)
     else:

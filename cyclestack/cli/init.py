@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 import cyclestack
+from cyclestack.api.options import CodeOptions
 from cyclestack.cli import options
 from cyclestack.cli.output import print_json, tell
 
@@ -17,16 +18,12 @@ def command(
         Path | None,
         typer.Option("-o", "--output", metavar="FILE", help="Write it here. Default: standard output."),
     ] = None,
-    gpu: options.GpuChoice = None,
-    kernel: options.KernelPattern = None,
-    include_dirs: options.IncludeDirs = None,
-    defines: options.Defines = None,
+    *,
+    code: CodeOptions,
     as_json: options.AsJson = False,
 ) -> None:
     """Draft a launch file with the kernel's typed arguments, for you to fill in."""
-    text = cyclestack.init(
-        input, output=output, gpu=gpu, kernel=kernel, include_dirs=include_dirs or (), defines=defines or ()
-    )
+    text = cyclestack.init(input, output=output, **code)
     if as_json:
         print_json({"format": 1, **tomllib.loads(text)})
     elif output is None:

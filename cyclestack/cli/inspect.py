@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import cyclestack
+from cyclestack.api.options import CodeOptions
 from cyclestack.cli import options
 from cyclestack.cli.output import compilation_announced, print_json, print_rows
 from cyclestack.report.costs import records
@@ -14,17 +15,13 @@ _LONGEST_SIGNATURE = 100  # a template's can fill a screen; --json has it
 
 def command(
     input: options.Input,
-    gpu: options.GpuChoice = None,
-    kernel: options.KernelPattern = None,
-    include_dirs: options.IncludeDirs = None,
-    defines: options.Defines = None,
+    *,
+    code: CodeOptions,
     as_json: options.AsJson = False,
 ) -> None:
     """List the kernels of a file with their size and resources, without simulating."""
     with compilation_announced():
-        table = cyclestack.inspect(
-            input, gpu=gpu, kernel=kernel, include_dirs=include_dirs or (), defines=defines or ()
-        )
+        table = cyclestack.inspect(input, **code)
     if as_json:
         print_json({"format": 1, "kernels": records(table)})
     else:

@@ -35,7 +35,7 @@ def command(
     """Run a kernel on this machine's GPU, and save its times, power, counters and stall samples."""
     output = output or Path("suite" if suite else "measurement.json")
     if not suite:
-        options.check_writable(output)
+        options.check_writable(output, *options.files_read(input, {"launch": launch}))
     with progress_bar() as progress:
         found = cyclestack.measure(
             input,

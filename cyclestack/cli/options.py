@@ -1,9 +1,10 @@
 """Arguments and options that mean the same in every command.
 
-Declare one as `launch: Launch = None`, `settings: Settings = None` or `as_json: AsJson = False`.
+Declare one as `top: Top = 10` or `as_json: AsJson = False`. Those of a simulation come as a group: see
+`option_groups`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -100,6 +101,13 @@ def parse_window(option: str, window: str) -> tuple[int, int]:
     if not (first.isdecimal() and until.isdecimal()):
         raise InputError(f"{option} {window}: not FIRST:UNTIL; write it as in 0:5000")
     return int(first), int(until)
+
+
+def files_read(input: str | None, given: Mapping[str, object]) -> list[Path]:
+    """Give the files that a simulation may read, with the launch file that is found beside INPUT."""
+    named = [Path(str(each)) for each in (input, given.get("launch"), given.get("gpu")) if each]
+    beside = [Path(input).parent / f"{Path(input).stem}.toml"] if input else []
+    return named + [each for each in beside if each.is_file()]
 
 
 def check_writable(path: Path | None, *inputs: str | Path | None) -> None:

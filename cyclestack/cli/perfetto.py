@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import cyclestack
+from cyclestack.api.options import RunOptions
 from cyclestack.cli import options
 from cyclestack.cli.output import print_json, print_view, progress_bar
 
@@ -16,17 +17,12 @@ def command(
     cycles: Annotated[str, typer.Option(metavar="FIRST:UNTIL", help="From the first block.")] = "0:5000",
     sms: Annotated[int, typer.Option(metavar="N", help="How many SMs to show.")] = 2,
     launch_skip: Annotated[int, typer.Option(metavar="N", help="Show the launch after the first N.")] = 0,
-    launch: options.Launch = None,
-    gpu: options.GpuChoice = None,
-    settings: options.Settings = None,
-    kernel: options.KernelPattern = None,
-    include_dirs: options.IncludeDirs = None,
-    defines: options.Defines = None,
-    full: options.Full = False,
+    *,
+    run: RunOptions,
     as_json: options.AsJson = False,
 ) -> None:
     """Simulate, and write every warp's states over a window of cycles, for ui.perfetto.dev."""
-    options.check_writable(output, input, launch, gpu)
+    options.check_writable(output, *options.files_read(input, run))
     with progress_bar() as progress:
         written = cyclestack.perfetto(
             input,
@@ -34,14 +30,8 @@ def command(
             cycles=options.parse_window("--cycles", cycles),
             sms=sms,
             launch_skip=launch_skip,
-            launch=launch,
-            gpu=gpu,
-            overrides=options.parse_settings(settings),
-            kernel=kernel,
-            include_dirs=include_dirs or (),
-            defines=defines or (),
-            full=full,
             progress=progress,
+            **run,
         )
     if as_json:
         print_json(written)

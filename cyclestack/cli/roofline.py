@@ -9,6 +9,7 @@ from rich.text import Text
 
 import cyclestack
 from cyclestack.analysis.roofline import Ceilings, RooflinePoint, binding_limit, roof_label, roof_shares
+from cyclestack.api.options import RunOptions
 from cyclestack.cli import options
 from cyclestack.cli.output import print_json, print_rows, print_view, progress_bar
 from cyclestack.report.costs import records
@@ -25,17 +26,12 @@ def command(
     device: options.RealDevice = None,
     nominal: Annotated[bool, typer.Option("--nominal", help="Take the GPU's peaks; sweep nothing.")] = False,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw to a .png, .svg or .html.")] = None,
-    launch: options.Launch = None,
-    gpu: options.GpuChoice = None,
-    settings: options.Settings = None,
-    kernel: options.KernelPattern = None,
-    include_dirs: options.IncludeDirs = None,
-    defines: options.Defines = None,
-    full: options.Full = False,
+    *,
+    run: RunOptions,
     as_json: options.AsJson = False,
 ) -> None:
     """Sweep for the ceilings of compute and bandwidth, and say which one binds a kernel."""
-    options.check_writable(plot, input, launch, gpu)
+    options.check_writable(plot, *options.files_read(input, run), *(measured or ()))
     with progress_bar() as progress:
         result = cyclestack.roofline(
             input,
@@ -44,14 +40,8 @@ def command(
             device=device,
             nominal=nominal,
             plot=plot,
-            launch=launch,
-            gpu=gpu,
-            overrides=options.parse_settings(settings),
-            kernel=kernel,
-            include_dirs=include_dirs or (),
-            defines=defines or (),
-            full=full,
             progress=progress,
+            **run,
         )
     if as_json:
         ceilings = [vars(each) | {"sweep": records(each.sweep)} for each in result.ceilings]

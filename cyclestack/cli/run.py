@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import cyclestack
+from cyclestack.api.options import RunOptions
 from cyclestack.cli import options
 from cyclestack.cli.output import print_json, print_view, progress_bar, save_page
 from cyclestack.cli.show import print_profile
@@ -14,13 +15,8 @@ from cyclestack.report.findings import explanation_document, findings_view
 
 def command(
     input: options.Input,
-    launch: options.Launch = None,
-    gpu: options.GpuChoice = None,
-    settings: options.Settings = None,
-    kernel: options.KernelPattern = None,
-    include_dirs: options.IncludeDirs = None,
-    defines: options.Defines = None,
-    full: options.Full = False,
+    *,
+    run: RunOptions,
     warm: options.Warm = False,
     ideal: Annotated[
         list[str] | None,
@@ -47,22 +43,11 @@ def command(
     as_json: options.AsJson = False,
 ) -> None:
     """Simulate a kernel and show what each instruction costs, and why."""
-    options.check_writable(output, input, launch, gpu)
-    options.check_writable(html, input, launch, gpu, output)
+    options.check_writable(output, *options.files_read(input, run), counters)
+    options.check_writable(html, *options.files_read(input, run), counters, output)
     with progress_bar() as progress:
         result = (cyclestack.explain if explain else cyclestack.run)(
-            input,
-            launch=launch,
-            gpu=gpu,
-            overrides=options.parse_settings(settings),
-            kernel=kernel,
-            include_dirs=include_dirs or (),
-            defines=defines or (),
-            full=full,
-            warm=warm,
-            ideal=ideal or (),
-            counters=counters,
-            progress=progress,
+            input, warm=warm, ideal=ideal or (), counters=counters, progress=progress, **run
         )
     profile = result.profile if explain else result
     if output is not None:

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import cyclestack
+from cyclestack.api.options import RunOptions
 from cyclestack.cli import options
 from cyclestack.cli.output import print_json, print_rows, print_view, progress_bar, save_page
 from cyclestack.report.counter_studies import SAMPLER_FIGURES, SAMPLER_NOTE
@@ -25,18 +26,13 @@ def command(
     cost: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The cost model's figures, as TOML.")
     ] = None,
-    launch: options.Launch = None,
-    gpu: options.GpuChoice = None,
-    settings: options.Settings = None,
-    kernel: options.KernelPattern = None,
-    include_dirs: options.IncludeDirs = None,
-    defines: options.Defines = None,
-    full: options.Full = False,
+    *,
+    run: RunOptions,
     html: options.Html = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Score a TEA sampler, a PC sampler and a tagging sampler against the exact cycle stacks."""
-    options.check_writable(html, input, launch, gpu, cost)
+    options.check_writable(html, *options.files_read(input, run), cost)
     with progress_bar() as progress:
         table = cyclestack.samplers(
             input,
@@ -44,14 +40,8 @@ def command(
             max_samples=max_samples,
             seed=seed,
             cost=cost,
-            launch=launch,
-            gpu=gpu,
-            overrides=options.parse_settings(settings),
-            kernel=kernel,
-            include_dirs=include_dirs or (),
-            defines=defines or (),
-            full=full,
             progress=progress,
+            **run,
         )
     save_page(table, html)
     if as_json:

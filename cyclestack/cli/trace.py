@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 import cyclestack
+from cyclestack.api.options import LaunchOptions
 from cyclestack.cli import options
 from cyclestack.cli.output import print_json, print_rows, progress_bar
 from cyclestack.report.costs import records
@@ -20,28 +21,15 @@ def command(
     format: Annotated[
         Literal["cyclestack", "accelsim"], typer.Option("--format", help="Whose format.")
     ] = "cyclestack",
-    launch: options.Launch = None,
-    gpu: options.GpuChoice = None,
-    kernel: options.KernelPattern = None,
-    include_dirs: options.IncludeDirs = None,
-    defines: options.Defines = None,
+    *,
+    source: LaunchOptions,
     as_json: options.AsJson = False,
 ) -> None:
     """Run every block and write what it executed. `run` and the other commands take the trace as INPUT."""
     if format == "cyclestack":
-        options.check_writable(output, input, launch)
+        options.check_writable(output, *options.files_read(input, source))
     with progress_bar() as progress:
-        launches = cyclestack.trace(
-            input,
-            output,
-            format=format,
-            launch=launch,
-            gpu=gpu,
-            kernel=kernel,
-            include_dirs=include_dirs or (),
-            defines=defines or (),
-            progress=progress,
-        )
+        launches = cyclestack.trace(input, output, format=format, progress=progress, **source)
     if as_json:
         print_json({"format": 1, "output": output, "launches": records(launches)})
     else:

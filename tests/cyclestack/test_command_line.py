@@ -47,3 +47,29 @@ def test_a_warning_is_one_plain_line_on_standard_error(capsys):
         for _ in range(2):
             warnings.warn("not recompiled", CyclestackWarning, stacklevel=1)
     assert capsys.readouterr() == ("", "warning: not recompiled\n")
+
+
+def test_the_shared_options_reach_the_function_under_its_keywords(monkeypatch):
+    def refusing(input, *, progress, warm, ideal, counters, **given):
+        raise cyclestack.InputError(repr(given))
+
+    monkeypatch.setitem(vars(cyclestack), "run", refusing)
+    given = {"gpu": "t4", "overrides": {"sm_count": "2"}, "defines": ["A", "B=2"], "full": True}
+    words = ["--gpu", "t4", "--set", "sm_count=2", "-D", "A", "-DB=2", "--full"]
+    assert refusal_of("run", "example:saxpy", *words) == f"error: {given}\n"
+
+
+@pytest.mark.parametrize("words", [["--set", "sm_count=2"], ["-I", "."], ["-D", "A"], ["--full"]])
+def test_an_option_with_no_effect_is_named_as_it_was_typed(words):
+    assert refusal_of("roofline", "--host", *words).startswith(f"error: {words[0]}: does not apply")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [["run", "-o"], ["run", "--html"], ["trace", "-o"], ["perfetto", "-o"], ["measure", "-o"]],
+    ids=" ".join,
+)
+def test_the_launch_file_beside_the_input_is_not_overwritten(words, tmp_path):
+    launch = tmp_path / "kernel.toml"
+    launch.write_text("grid = [1]")
+    assert "would be overwritten" in refusal_of(*words, launch, tmp_path / "kernel.cu")

@@ -106,7 +106,7 @@ def test_replay_refuses_a_design_by_name(events, tmp_path, text, message):
 
 
 def test_what_does_not_apply_is_refused(events):
-    assert "gpu does not apply" in refusal_of("counters", "replay", events, "--gpu", "t4")
+    assert "--gpu: does not apply" in refusal_of("counters", "replay", events, "--gpu", "t4")
     assert "has no RTL" in refusal_of("counters", "verilog", "--design", "flat")
     assert "low_bits: not given" in refusal_of("counters", "check", "--counters", 3)
     assert "did you mean 'bluegene-p'" in refusal_of("counters", "replay", events, "--design", "bluegene")
