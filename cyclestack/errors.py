@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+_LONGEST_LIST = 30  # beyond it, dotted names are listed by their first part
+
 
 class InputError(Exception):
     """Bad input. The message reads `place: cause; next step`."""
@@ -25,7 +27,19 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
 
     >>> did_you_mean("a10", ["a100", "t4"])
     "did you mean 'a100'?"
+    >>> did_you_mean("l2_size", ["l2.size_bytes", "l2.slices"])
+    "did you mean 'l2.size_bytes'?"
     """
     choices = sorted(known)
-    close = get_close_matches(word, choices, n=1)
-    return f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices)}"
+    # A name that is cut short or wrongly punctuated may differ by more letters than a stranger does.
+    completions = [each for each in choices if _letters(word) and _letters(each).startswith(_letters(word))]
+    close = get_close_matches(word, completions, n=1, cutoff=0) or get_close_matches(word, choices, n=1)
+    if close:
+        return f"did you mean {close[0]!r}?"
+    if len(choices) > _LONGEST_LIST:
+        choices = sorted({each.partition(".")[0] + ".*" * ("." in each) for each in choices})
+    return f"choose from {', '.join(choices)}"
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.lower()))

@@ -1,4 +1,4 @@
-"""Ceilings, a kernel's place under them, and the limit that binds it.
+"""Ceilings, and a kernel's place under them.
 
 Bytes are 32-byte sectors looked up in L1, looked up in L2, and moved to or from DRAM. Shared memory counts
 only on the instruction roofline, where a wavefront weighs four transactions.
@@ -22,7 +22,6 @@ from cyclestack.traces.trace import WARP_LANES
 
 LEVELS = ("l1", "l2", "dram")
 _TRANSACTIONS_PER_WAVEFRONT = LINE_BYTES // SECTOR_BYTES
-_NEAR_A_ROOF = 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,18 +177,3 @@ def roof_shares(point: RooflinePoint, ceilings: Ceilings) -> dict[str, float]:
 
 def roof_label(name: str) -> str:
     return name if name in ("tensor", "issue") else name.upper()
-
-
-def binding_limit(point: RooflinePoint, ceilings: Ceilings) -> str:
-    name, share = next(iter(roof_shares(point, ceilings).items()))
-    what = {"l1": "L1 and shared-memory bandwidth", "issue": "instruction issue"}.get(
-        name, f"{roof_label(name)} {'bandwidth' if name in LEVELS else 'throughput'}"
-    )
-    reached = f"at {share:.0%} of the {ceilings.kind} ceiling"
-    if share >= _NEAR_A_ROOF:
-        verdict = f"Bound by {what}, {reached}."
-    else:
-        verdict = f"Bound by latency or too little parallel work: the nearest roof is {what}, {reached}."
-    if point.flops:
-        return verdict
-    return f"{verdict} It has no FLOPs, so it is on the instruction roofline only."

@@ -2,21 +2,20 @@
 
 import re
 import warnings
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from cyclestack.api.measurements import Measurements, measurements_of
 from cyclestack.api.workload import PathLike
 from cyclestack.errors import CyclestackWarning, InputError
 from cyclestack.isa.reader import read_program
 from cyclestack.measure.blame.stacks import MeasuredStacks, measured_stacks
 from cyclestack.measure.matching import matching_kernel
 from cyclestack.measure.measurement import Measurement
-from cyclestack.measure.reading import MeasurementSource, gather_measurements
 
 
 def blame(
-    measurements: MeasurementSource | Iterable[MeasurementSource],
+    measurements: Measurements,
     *,
     code: PathLike | None = None,
     kernel: str | None = None,
@@ -26,7 +25,7 @@ def blame(
     `code` is the binary or listing that was profiled. It supplies what a measurement lacks: a CUPTI dump has
     no code, and a source page has no control bits.
     """
-    found = gather_measurements(measurements, kernel)
+    found = measurements_of(measurements, kernel)
     sampled = [each for each in found if not each.samples.empty] or [found[0]]
     stacks = tuple(measured_stacks(each if code is None else _with_code(each, code)) for each in sampled)
     for each in stacks:

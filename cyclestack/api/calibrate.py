@@ -8,13 +8,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from cyclestack.api.measurements import measurements_of
 from cyclestack.api.workload import GpuChoice, PathLike, choose_gpu
 from cyclestack.calibration.cases import Case, LaunchCase
 from cyclestack.calibration.parameters import PARAMETERS
 from cyclestack.calibration.validation import fit_and_validate
 from cyclestack.errors import CyclestackWarning, InputError
 from cyclestack.measure.measurement import Measurement
-from cyclestack.measure.reading import gather_measurements
 from cyclestack.models.device_attributes import refine
 from cyclestack.models.gpu import Gpu, Origin
 from cyclestack.models.loading import default_gpu, write_settings
@@ -42,7 +42,7 @@ def calibrate(
     It starts from `gpu`, or from the architecture's preset. Launches of one kernel are left out together.
     """
     report = progress or (lambda activity, done: None)
-    launches = _usable(gather_measurements(measurements))
+    launches = _usable(measurements_of(measurements))
     start = default_gpu(launches[0].sm_version) if gpu is None else choose_gpu(gpu)
     cases: list[Case] = []
     for launch in launches:

@@ -1,37 +1,37 @@
 """`cyclestack.compare`."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
+from cyclestack.api.measurements import Measurements, measurements_of
+from cyclestack.api.results import result_of
 from cyclestack.api.workload import PathLike
 from cyclestack.errors import CyclestackWarning, InputError
 from cyclestack.isa.names import kernel_filter
 from cyclestack.measure.comparison import KernelComparison, code_difference, compare_launch
 from cyclestack.measure.measurement import Measurement
-from cyclestack.measure.reading import MeasurementSource, gather_measurements
-from cyclestack.report.result_file import load
 from cyclestack.sim.profile import KernelProfile, Profile
 
 
 def compare(
     result: Profile | PathLike,
-    measurements: MeasurementSource | Iterable[MeasurementSource],
+    measurements: Measurements,
     *,
     kernel: str | None = None,
 ) -> tuple[KernelComparison, ...]:
     """Set each simulated launch beside its measurement. Launches of one kernel are paired in order."""
-    profile = result if isinstance(result, Profile) else load(result)
+    profile = result_of(result)
     return tuple(comparison for _, comparison in compare_launches(profile, measurements, kernel).values())
 
 
 def compare_launches(
-    profile: Profile, measurements: MeasurementSource | Iterable[MeasurementSource], kernel: str | None = None
+    profile: Profile, measurements: Measurements, kernel: str | None = None
 ) -> dict[KernelProfile, tuple[Measurement, KernelComparison]]:
     launches = [each for each in profile.kernels if kernel_filter(kernel)(each.name)]
     if not launches:
         names = ", ".join(sorted({each.name for each in profile.kernels}))
         raise InputError(f"--kernel {kernel!r}: no simulated kernel matches; choose from {names}")
-    pairs = _pairs(launches, gather_measurements(measurements))
+    pairs = _pairs(launches, measurements_of(measurements))
     comparisons = {
         launch: (measured, compare_launch(launch, profile.gpu, measured)) for launch, measured in pairs
     }

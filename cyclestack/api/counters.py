@@ -14,6 +14,7 @@ from cyclestack.api.workload import Input, PathLike
 from cyclestack.errors import InputError
 from cyclestack.isa.files import replacing
 from cyclestack.models.counter_design import Design, DesignChoice, HybridDesign, load_design, preset_names
+from cyclestack.report import JSON_FORMAT
 from cyclestack.sim.counters.export import FILES, export_rtl, exportable
 from cyclestack.sim.counters.hybrid import HybridArray
 from cyclestack.sim.counters.streams import Recorder
@@ -120,4 +121,4 @@ def counters_verilog(
         stimuli = stream_stimulus(hybrid, recorder.stream())
     vector_cycles = export_rtl(hybrid, stimuli, Path(output))
     files = [str(Path(output) / name) for name in FILES]
-    return {"format": 1, "design": hybrid.name, "files": files, "vector_cycles": vector_cycles}
+    return {"format": JSON_FORMAT, "design": hybrid.name, "files": files, "vector_cycles": vector_cycles}

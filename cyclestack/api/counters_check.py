@@ -6,6 +6,7 @@ from typing import Any
 from cyclestack.errors import InputError
 from cyclestack.models.counter_design import DesignChoice, HybridDesign, load_design
 from cyclestack.models.counter_safety import is_safe, min_low_bits, shortest_losing_pattern, sweep_cycles
+from cyclestack.report import JSON_FORMAT
 
 
 def counters_check(
@@ -30,7 +31,7 @@ def counters_check(
     assert isinstance(hybrid, HybridDesign)
     pattern = shortest_losing_pattern(hybrid)
     return {
-        "format": 1,
+        "format": JSON_FORMAT,
         "safe": is_safe(hybrid),
         "min_low_bits": min_low_bits(hybrid),
         **hybrid.model_dump(include=set(sizes)),

@@ -2,8 +2,8 @@
 
 import os
 
+from cyclestack.api.results import result_of
 from cyclestack.explore.difference import Difference, difference
-from cyclestack.report.result_file import load
 from cyclestack.sim.profile import Profile
 
 
@@ -12,4 +12,4 @@ def diff(before: Profile | str | os.PathLike[str], after: Profile | str | os.Pat
 
     Where the code differs, rows are source lines.
     """
-    return difference(*(each if isinstance(each, Profile) else load(each) for each in (before, after)))
+    return difference(result_of(before), result_of(after))

@@ -5,11 +5,11 @@ from typing import Unpack
 
 from cyclestack.analysis.divergence import DivergenceMap, measured_map, simulated_map
 from cyclestack.api.launches import profile_of
+from cyclestack.api.measurements import measurements_of
 from cyclestack.api.options import RunOptions, refuse_options
 from cyclestack.api.workload import Input, PathLike, input_path
 from cyclestack.errors import InputError
 from cyclestack.measure.measurement import Measurement
-from cyclestack.measure.reading import gather_measurements
 from cyclestack.report.divergence_graph import check_graph_path, write_graph
 from cyclestack.sim.profile import Profile
 
@@ -33,7 +33,7 @@ def divergence(
             raise InputError("measured: a Profile is simulated; give a measurement, or drop this option")
         refuse_options(options, "a measured profile", "kernel")
         source = input if isinstance(input, Measurement) else input_path(input)
-        maps = tuple(map(measured_map, gather_measurements(source, options.get("kernel"))))
+        maps = tuple(map(measured_map, measurements_of(source, options.get("kernel"))))
     else:
         maps = tuple(map(simulated_map, profile_of(input, **options).kernels))
     if plot is not None:

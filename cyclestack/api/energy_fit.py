@@ -1,17 +1,17 @@
 """`cyclestack.energy_fit`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
 
 from cyclestack.analysis.power_fit import PowerFit, check_enough, fit_power
+from cyclestack.api.measurements import Measurements, measurements_of
 from cyclestack.api.profiles import profiled_gpu
 from cyclestack.api.workload import GpuChoice, PathLike, choose_gpu
 from cyclestack.errors import InputError
 from cyclestack.isa.program import Program
 from cyclestack.measure.measurement import CLOCK, Measurement
-from cyclestack.measure.reading import MeasurementSource, gather_measurements
 from cyclestack.measure.suite.benches import BUDGET_STEPS
 from cyclestack.models.energy import energy_model_for, write_energy_model
 from cyclestack.models.gpu import Gpu
@@ -22,7 +22,7 @@ from cyclestack.traces.launch import read_launches
 
 
 def energy_fit(
-    measurements: MeasurementSource | Iterable[MeasurementSource],
+    measurements: Measurements,
     *,
     gpu: GpuChoice = None,
     output: PathLike | None = None,
@@ -32,7 +32,7 @@ def energy_fit(
 
     Each launch is simulated for its activity, and its time and clock are those that were measured.
     """
-    found = gather_measurements(measurements)
+    found = measurements_of(measurements)
     usable = [each for each in found if each.kernel and _ran_alone(each) and _has_power(each)]
     check_enough(len({each.launch_file for each in usable}), found[0].origin)
     if len(devices := {str(each.device) for each in usable}) > 1:

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from cyclestack.api.results import result_of
 from cyclestack.api.workload import PathLike
 from cyclestack.errors import InputError
 from cyclestack.report.exports import tidy_table, write_csv, write_folded, write_parquet
-from cyclestack.report.result_file import load
 from cyclestack.sim.profile import Profile
 
 
@@ -15,7 +15,7 @@ def export(
     result: Profile | PathLike, output: PathLike | None = None, *, table: str = "stacks"
 ) -> pd.DataFrame:
     """Give one table of all launches, and write it to `output`: a .csv, .parquet or .folded file."""
-    profile = result if isinstance(result, Profile) else load(result)
+    profile = result_of(result)
     rows = tidy_table(profile, table)
     if output is None:
         return rows

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from cyclestack.api.inputs import GpuChoice, Input, PathLike, choose_gpu, input_path, read_code
+from cyclestack.api.inputs import GpuChoice, Input, PathLike, choose_gpu, code_path, read_code
 from cyclestack.errors import InputError
 from cyclestack.isa.files import replacing
 from cyclestack.isa.names import list_names
@@ -34,7 +34,7 @@ def init(
     Types, names and order of the arguments come from the code. Sizes and values are placeholders, unless
     `input` is a profile: then they are guessed from its counts.
     """
-    path = input_path(input)
+    path = code_path(input)
     if profile := _profile_files(path, gpu):
         from cyclestack.api.profiles import profiled_drafts, profiled_launches
 

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Protocol, TypeAlias
 
+from cyclestack.api.file_kinds import Kind, refuse_kinds
 from cyclestack.errors import InputError
-from cyclestack.examples import EXAMPLE_PREFIX, example_source
+from cyclestack.examples import EXAMPLE_PREFIX, example_names, example_source
 from cyclestack.isa.names import kernel_filter, no_kernel_error
 from cyclestack.isa.program import Program
 from cyclestack.isa.reader import read_program
@@ -37,6 +38,15 @@ def input_path(input: Input) -> Path:
     raise InputError(
         f"input: a {type(input).__name__} is neither a path nor a compiled Triton kernel; give one"
     )
+
+
+def code_path(input: Input) -> Path:
+    """As `input_path`, for a command that needs code or a trace."""
+    path = input_path(input)
+    if not os.path.lexists(path) and (name := path.name.removesuffix(".cu")) in example_names():
+        raise InputError(f"{path}: no such file; for the bundled kernel, write {EXAMPLE_PREFIX}{name}")
+    refuse_kinds(path, (Kind.RESULT, Kind.SWEEP, Kind.DESCRIPTION), "GPU code")
+    return path
 
 
 def choose_gpu(gpu: PathLike | Gpu, overrides: Mapping[str, object] | None = None) -> Gpu:

@@ -12,7 +12,7 @@ from cyclestack.api.inputs import (
     PathLike,
     choose_gpu,
     chosen_launches,
-    input_path,
+    code_path,
     read_code,
 )
 from cyclestack.isa.names import demangle
@@ -29,7 +29,7 @@ def inspect(
     defines: Sequence[str] = (),
 ) -> pd.DataFrame:
     """Give a row for each kernel of `input`, without simulating. `gpu` is the target for source code."""
-    path, target = input_path(input), None if gpu is None else choose_gpu(gpu)
+    path, target = code_path(input), None if gpu is None else choose_gpu(gpu)
     kernels: Iterable[Kernel]
     if recording := open_recording(path):
         kernels = (launch.load().kernel for launch in chosen_launches(recording, kernel, path))

@@ -1,10 +1,9 @@
 """From an INPUT to launches to analyse: those of a saved result, of a measured profile, or of a new run."""
 
-import zipfile
 from dataclasses import replace
-from pathlib import Path
 from typing import Unpack
 
+from cyclestack.api.file_kinds import Kind, kind_of
 from cyclestack.api.options import RunOptions, refuse_options
 from cyclestack.api.run import run
 from cyclestack.api.workload import Input, input_path
@@ -13,15 +12,8 @@ from cyclestack.report.result_file import load
 from cyclestack.sim.profile import Profile
 
 
-def is_result(path: Path) -> bool:
-    if not (path.is_file() and zipfile.is_zipfile(path)):
-        return False
-    with zipfile.ZipFile(path) as archive:
-        return "profile.json" in archive.namelist()
-
-
 def profile_of(input: Input | Profile, **options: Unpack[RunOptions]) -> Profile:
-    if not isinstance(input, Profile) and not is_result(input_path(input)):
+    if not isinstance(input, Profile) and kind_of(input_path(input)) is not Kind.RESULT:
         return run(input, **options)
     refuse_options(options, "a result, which is simulated already", "kernel")
     profile = input if isinstance(input, Profile) else load(input_path(input))

@@ -7,6 +7,7 @@ from cyclestack.api.observing import observed_run
 from cyclestack.api.options import RunOptions
 from cyclestack.api.workload import Input, PathLike
 from cyclestack.errors import InputError
+from cyclestack.report import JSON_FORMAT
 from cyclestack.report.perfetto import WarpWindow
 
 
@@ -42,7 +43,7 @@ def perfetto(
         )
     window.write(kernel, profile.gpu, Path(output))
     return {
-        "format": 1,
+        "format": JSON_FORMAT,
         "file": str(output),
         "kernel": kernel.name,
         "slices": window.slices,

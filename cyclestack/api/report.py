@@ -1,31 +1,31 @@
 """`cyclestack.report`."""
 
 import os
-from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
 
 from cyclestack.api.compare import compare_launches
+from cyclestack.api.file_kinds import Kind, kind_of
+from cyclestack.api.measurements import Measurements
+from cyclestack.api.results import result_of
 from cyclestack.api.workload import PathLike
 from cyclestack.errors import InputError
 from cyclestack.explore.difference import Difference
 from cyclestack.explore.results import Sweep, load_sweep
 from cyclestack.explore.what_if import Explanation
-from cyclestack.measure.reading import MeasurementSource
 from cyclestack.report.pages.counter_studies import designs_page, samplers_page
 from cyclestack.report.pages.difference import difference_page
 from cyclestack.report.pages.findings import findings_section
 from cyclestack.report.pages.launches import profile_page
 from cyclestack.report.pages.page import Page
 from cyclestack.report.pages.sweep import sweep_page
-from cyclestack.report.result_file import load
 from cyclestack.sim.profile import Profile
 
 
 def report(
     result: Profile | Explanation | Difference | Sweep | pd.DataFrame | PathLike,
-    measurements: MeasurementSource | Iterable[MeasurementSource] = (),
+    measurements: Measurements = (),
     *,
     launches: int = 20,
 ) -> Page:
@@ -37,7 +37,7 @@ def report(
     if launches < 1:
         raise InputError(f"--launches {launches}: the page would be empty; give 1 or more")
     if isinstance(result, str | os.PathLike):
-        result = load_sweep(result) if Path(result).is_dir() else load(result)
+        result = load_sweep(result) if _may_be_sweep(Path(result)) else result_of(result)
     if isinstance(result, Profile | Explanation):
         profile = result.profile if isinstance(result, Explanation) else result
         advice = findings_section(result) if isinstance(result, Explanation) else None
@@ -54,3 +54,7 @@ def report(
     raise InputError(
         "report: has no page for this; give what run, diff, sweep, counters_replay or samplers gave"
     )
+
+
+def _may_be_sweep(path: Path) -> bool:
+    return path.is_dir() and kind_of(path) is not Kind.MEASUREMENT

@@ -1,6 +1,5 @@
 """`cyclestack.roofline`."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
@@ -13,29 +12,31 @@ from cyclestack.analysis.roofline import (
     simulated_point,
 )
 from cyclestack.api.launches import profile_of
+from cyclestack.api.measurements import Measurements, measurements_of
 from cyclestack.api.options import RunOptions, refuse_options
 from cyclestack.api.profiles import profiled_gpu
 from cyclestack.api.workload import Input, PathLike, choose_gpu
 from cyclestack.errors import InputError
 from cyclestack.measure.host.ceilings import host_ceilings
-from cyclestack.measure.reading import MeasurementSource, gather_measurements
 from cyclestack.measure.suite.benches import RealBench, SimulatedBench
 from cyclestack.measure.suite.ceilings import sweep_ceilings
 from cyclestack.models.loading import default_gpu
 from cyclestack.report.roofline_plots import check_plot_path, write_roofline
-from cyclestack.sim.profile import Profile
+from cyclestack.report.verdict import measured_verdict, simulated_verdict
+from cyclestack.sim.profile import KernelProfile, Profile
 
 
 @dataclass(frozen=True, eq=False)
 class Roofline:
     ceilings: tuple[Ceilings, ...]  # one for a GPU, and one for each type of core of the host
-    points: tuple[RooflinePoint, ...]
+    points: tuple[RooflinePoint, ...] = ()
+    limits: tuple[str, ...] = ()  # what bounds each point, in words
 
 
 def roofline(
     input: Input | Profile | None = None,
     *,
-    measurements: MeasurementSource | Iterable[MeasurementSource] = (),
+    measurements: Measurements = (),
     host: bool = False,
     device: int | None = None,
     nominal: bool = False,
@@ -58,21 +59,24 @@ def roofline(
                 "--host: a GPU kernel has no place under a CPU's ceilings; drop one or the other"
             )
         refuse_options(options, "--host")
-        result = Roofline(tuple(host_ceilings(progress)), ())
+        result = Roofline(tuple(host_ceilings(progress)))
     else:
         real = None if device is None else RealBench(device, progress)
-        measured = gather_measurements(measurements, options.get("kernel")) if measurements else ()
+        measured = measurements_of(measurements, options.get("kernel")) if measurements else ()
         points = [measured_point(each) for each in measured]
+        kernels: tuple[KernelProfile, ...] = ()
         if input is not None:
             profile = profile_of(input, **options)
-            gpu = profile.gpu
-            points += [simulated_point(each, gpu) for each in profile.kernels]
+            gpu, kernels = profile.gpu, profile.kernels
         else:
             refuse_options(options, "a roofline with no INPUT", "gpu", "overrides", "kernel")
             chosen = options.get("gpu") or (profiled_gpu(measured[0]) if measured else default_gpu(None))
             gpu = choose_gpu(chosen, options.get("overrides"))
         ceilings = nominal_ceilings(gpu) if nominal else sweep_ceilings(real or SimulatedBench(gpu, progress))
-        result = Roofline((ceilings,), tuple(points))
+        limits = [measured_verdict(each, gpu) for each in points]
+        limits += [simulated_verdict(each, gpu) for each in kernels]
+        points += [simulated_point(each, gpu) for each in kernels]
+        result = Roofline((ceilings,), tuple(points), tuple(limits))
     if plot is not None:
         write_roofline(result.ceilings, result.points, Path(plot))
     return result

@@ -4,7 +4,7 @@ import os
 
 import pandas as pd
 
-import cyclestack
+from cyclestack.api.results import result_of
 from cyclestack.report.costs import Level, costs
 from cyclestack.sim.profile import Profile
 
@@ -13,7 +13,7 @@ def show(
     result: Profile | str | os.PathLike[str], *, by: Level = "instruction", top: int = 10
 ) -> pd.DataFrame:
     """Give the `top` costliest rows of each launch of a profile or a saved result, with their stacks."""
-    profile: Profile = result if isinstance(result, Profile) else cyclestack.load(result)
+    profile = result_of(result)
     tables = {(i, kernel.name): costs(kernel, by).head(top) for i, kernel in enumerate(profile.kernels, 1)}
     return (
         pd.concat(tables, names=["launch", "kernel"]).reset_index(["launch", "kernel"]).reset_index(drop=True)

@@ -16,6 +16,7 @@ from cyclestack.api.inputs import (
     PathLike,
     choose_gpu,
     chosen_launches,
+    code_path,
     input_path,
     read_code,
 )
@@ -85,7 +86,7 @@ def open_workload(
     defines: Sequence[str] = (),
 ) -> Workload:
     """Read code and its launches, or a recorded trace. Without `gpu`, take the preset for the code."""
-    path = input_path(input)
+    path = code_path(input)
     chosen = None if gpu is None else choose_gpu(gpu, overrides)
 
     def target_for(sm: int | None) -> Gpu:

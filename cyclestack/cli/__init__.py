@@ -29,6 +29,7 @@ COMMANDS = {
     "compare": "Set a simulated result beside measurements from a real GPU.",
     "blame": "Turn a real GPU's stall samples into cycle stacks, with no simulation.",
     "measure": "Run a kernel, or our microbenchmarks, on this machine's GPU and save the measurement.",
+    "calibrate": "Fit a GPU's timing parameters to measurements.",
     "energy": "Show joules per instruction, and what a power sensor would read of them.",
     "roofline": "Sweep for the ceilings of compute and bandwidth, and say which one binds a kernel.",
     "divergence": "Show which branches idle a warp's lanes, and what that costs.",
@@ -38,11 +39,13 @@ COMMANDS = {
     "gpus": "List the GPU presets, or one GPU's fields with their origins.",
     "examples": "List the bundled kernels, or copy them to a folder.",
     "counters events": "List the events that counters can count.",
-    "calibrate": "Fit a GPU's timing parameters to measurements.",
     "counters check": "Decide whether a hybrid counter array can lose a count.",
     "counters replay": "Run events through counter designs: what each loses and costs.",
     "counters verilog": "Write a hybrid counter array as Verilog, with test vectors.",
     "samplers": "Score TEA, PC and tagging samplers against the exact stacks.",
+}
+_GROUP_HELP = {
+    "counters ": "Design and check counter hardware.\n\nTry: cyclestack counters replay example:reduction"
 }
 BAD_INPUT_STATUS = 2
 INTERRUPTED_STATUS = 130
@@ -52,6 +55,8 @@ _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command and exit."""
     words = sys.argv[1:] if arguments is None else list(arguments)
+    if words[:1] == ["help"]:
+        words = [*words[1:], "--help"]
     in_group = words and any(name.startswith(f"{words[0]} ") for name in COMMANDS)
     group = f"{words.pop(0)} " if in_group else ""
     # The libraries' imports make many objects that live for ever. Scanning them costs a fifth of a short run.
@@ -59,6 +64,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     atexit.register(gc.freeze)
     try:
         with messages_on_stderr():
+            _refuse_options_before_the_command(words)
             _application(group, words[0] if words else None)(words, prog_name=f"cyclestack {group}".strip())
     except InputError as error:
         typer.echo(f"error: {error}", err=True)
@@ -75,7 +81,7 @@ def _application(group: str, chosen: str | None) -> typer.Typer:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
-    application.callback()(_root)
+    application.callback(help=_GROUP_HELP.get(group))(_root)
     for name, summary in COMMANDS.items():
         if name.startswith(group):
             module, word = f"cyclestack.cli.{python_name(name)}", name.removeprefix(group)
@@ -89,8 +95,16 @@ def python_name(command: str) -> str:
     return command.replace("-", "_").replace(" ", "_")
 
 
+def _refuse_options_before_the_command(words: Sequence[str]) -> None:
+    """Typer would only say that it has no such option."""
+    commands = {word for name in COMMANDS for word in name.split()}
+    is_option = words and words[0].startswith("-") and words[0] not in ("-h", "--help", "--version")
+    if is_option and commands.intersection(words):
+        raise InputError(f"{words[0]}: the command must be the first word; write its options after it")
+
+
 def _not_chosen() -> None:
-    raise InputError("command line: the command must be the first word; see cyclestack --help")
+    """Stands in the list of commands for one whose module is not loaded."""
 
 
 def _print_version(wanted: bool) -> None:

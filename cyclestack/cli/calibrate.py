@@ -31,7 +31,7 @@ def command(
     with progress_bar() as progress:
         found = cyclestack.calibrate(measurements, gpu=gpu, output=output, jobs=jobs, progress=progress)
     if as_json:
-        print_json({"format": 1, "parameters": records(found.parameters), "errors": records(found.errors)})
+        print_json({"parameters": records(found.parameters), "errors": records(found.errors)})
         return
     print_rows(records(found.parameters))
     print()
@@ -44,7 +44,7 @@ def _fit_power(measurements: list[Path], gpu: str | None, output: Path | None, a
         fit = cyclestack.energy_fit(measurements, gpu=gpu, output=output, progress=progress)
     if as_json:
         model, held_out = fit.model.model_dump(), records(fit.held_out)
-        print_json({"format": 1, "model": model, "mean_error": fit.mean_error, "held_out": held_out})
+        print_json({"model": model, "mean_error": fit.mean_error, "held_out": held_out})
         return
     print_rows([{"activity": name, **dict(each)} for name, each in fit.model.coefficients.items()])
     print(f"\nMean power error on benchmarks left out of the fit: {fit.mean_error:.1%}")

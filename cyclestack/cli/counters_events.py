@@ -9,6 +9,6 @@ def command(as_json: options.AsJson = False) -> None:
     """List the events that counters can count. Each has an instance for every unit of its scope."""
     rows = cyclestack.counters_events().to_dict("records")
     if as_json:
-        print_json({"format": 1, "events": rows})
+        print_json({"events": rows})
     else:
         print_rows(rows)

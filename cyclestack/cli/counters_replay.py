@@ -46,7 +46,7 @@ def command(
     save_page(table, html)
     rows = table.to_dict("records")
     if as_json:
-        print_json({"format": 1, "results": rows})
+        print_json({"results": rows})
         return
     for _, results in groupby(rows, lambda row: row["launch"]):
         _print_launch(list(results))

@@ -12,7 +12,6 @@ from cyclestack.api.options import RunOptions
 from cyclestack.cli import options
 from cyclestack.cli.output import print_json, print_rows, print_view, progress_bar
 from cyclestack.report.costs import records, source_place
-from cyclestack.report.document import JSON_FORMAT
 from cyclestack.traces.trace import WARP_LANES
 
 _TABLES = ("branches", "lines", "blocks", "instructions")
@@ -38,7 +37,7 @@ def command(
         maps = cyclestack.divergence(input, measured=measured, plot=plot, progress=progress, **run)
     if as_json:
         kernels = [vars(each) | {name: records(getattr(each, name)) for name in _TABLES} for each in maps]
-        print_json({"format": JSON_FORMAT, "kernels": kernels})
+        print_json({"kernels": kernels})
         return
     for each in maps:
         _print_map(each, top)

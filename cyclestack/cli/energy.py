@@ -15,7 +15,6 @@ from cyclestack.cli.output import print_json, print_rows, print_view, progress_b
 from cyclestack.errors import InputError
 from cyclestack.measure.recognising import is_smi_log
 from cyclestack.report.costs import records, source_place
-from cyclestack.report.document import JSON_FORMAT
 from cyclestack.report.energy import energy_document, energy_sentence, format_joules, joules_by
 
 if TYPE_CHECKING:
@@ -66,14 +65,14 @@ def command(
         with progress_bar() as progress:
             found = cyclestack.energy(input, model=model, progress=progress, **run)
         if as_json:
-            print_json({"format": JSON_FORMAT, "kernels": list(map(_document, found))})
+            print_json({"kernels": list(map(_document, found))})
         for each in () if as_json else found:
             _print_kernel(each, top)
 
 
 def _print_table(name: str, table: pd.DataFrame, as_json: bool) -> None:
     if as_json:
-        print_json({"format": JSON_FORMAT, name: records(table)})
+        print_json({name: records(table)})
     else:
         print_rows(records(table.round(1)))
 

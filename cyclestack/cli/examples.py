@@ -18,7 +18,7 @@ def command(
     """List the bundled kernels, or copy them and their launch files to a folder."""
     rows = records(examples(folder))
     if as_json:
-        print_json({"format": 1, "examples": rows})
+        print_json({"examples": rows})
     else:
         inputs = [row["source"] if folder else f"example:{row['name']}" for row in rows]
         print_rows(

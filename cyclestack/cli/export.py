@@ -23,6 +23,6 @@ def command(
     options.check_writable(output, result)
     rows = len(cyclestack.export(result, output, table=table))
     if as_json:
-        print_json({"format": 1, "file": output, "table": table, "rows": rows})
+        print_json({"file": output, "table": table, "rows": rows})
     else:
         print_view(f"Wrote {output}: {rows:,} rows of {table}")

@@ -18,6 +18,6 @@ def command(
     """List the GPU presets, or one GPU's fields with their values and origins."""
     rows = records(cyclestack.gpus(gpu, overrides=options.parse_settings(settings)))
     if as_json:
-        print_json({"format": 1, "gpus" if gpu is None else "fields": rows})
+        print_json({"gpus" if gpu is None else "fields": rows})
     else:
         print_rows(rows)

@@ -25,7 +25,7 @@ def command(
     """Draft a launch file with the kernel's typed arguments, for you to fill in."""
     text = cyclestack.init(input, output=output, **code)
     if as_json:
-        print_json({"format": 1, **tomllib.loads(text)})
+        print_json(tomllib.loads(text))
     elif output is None:
         print(text, end="")
     if output is not None:

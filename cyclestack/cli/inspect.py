@@ -23,7 +23,7 @@ def command(
     with compilation_announced():
         table = cyclestack.inspect(input, **code)
     if as_json:
-        print_json({"format": 1, "kernels": records(table)})
+        print_json({"kernels": records(table)})
     else:
         print_rows([_row(each) for each in records(table)])
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cyclestack.errors import CyclestackWarning
+from cyclestack.report import JSON_FORMAT
 
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
@@ -17,8 +18,8 @@ if TYPE_CHECKING:
 PIPED_COLUMNS = 160  # a file or a pipe has no width of its own
 
 
-def print_json(document: object) -> None:
-    print(json.dumps(document, allow_nan=False, default=_plain))
+def print_json(document: Mapping[str, object]) -> None:
+    print(json.dumps({"format": JSON_FORMAT, **document}, allow_nan=False, default=_plain))
 
 
 def _plain(value: Any) -> object:

@@ -31,6 +31,6 @@ def command(
     page = report(result, measurements or (), launches=launches)
     page.save(output)
     if as_json:
-        print_json({"format": 1, "file": output, "title": page.title})
+        print_json({"file": output, "title": page.title})
     else:
         print_view(f"Wrote {output}: {page.title}")

@@ -8,12 +8,12 @@ import typer
 from rich.text import Text
 
 import cyclestack
-from cyclestack.analysis.roofline import Ceilings, RooflinePoint, binding_limit, roof_label, roof_shares
+from cyclestack.analysis.roofline import Ceilings, RooflinePoint, roof_label, roof_shares
 from cyclestack.api.options import RunOptions
 from cyclestack.cli import options
 from cyclestack.cli.output import print_json, print_rows, print_view, progress_bar
 from cyclestack.report.costs import records
-from cyclestack.report.document import JSON_FORMAT
+from cyclestack.report.verdict import nearest_roof
 
 
 def command(
@@ -43,25 +43,27 @@ def command(
             progress=progress,
             **run,
         )
+    placed = list(zip(result.points, result.limits, strict=True))
     if as_json:
         ceilings = [vars(each) | {"sweep": records(each.sweep)} for each in result.ceilings]
-        points = [_point_document(each, result.ceilings[0]) for each in result.points]
-        print_json({"format": JSON_FORMAT, "ceilings": ceilings, "points": points})
+        points = [_point_document(point, limit, result.ceilings[0]) for point, limit in placed]
+        print_json({"ceilings": ceilings, "points": points})
         return
-    for point in result.points:
-        _print_point(point, result.ceilings[0])
+    for point, limit in placed:
+        _print_point(point, limit, result.ceilings[0])
     for each in result.ceilings:
         _print_ceilings(each)
 
 
-def _point_document(point: RooflinePoint, ceilings: Ceilings) -> dict[str, Any]:
+def _point_document(point: RooflinePoint, limit: str, ceilings: Ceilings) -> dict[str, Any]:
     derived = ("gflop_per_s", "flop_per_byte", "warp_gips", "lane_gips", "instructions_per_transaction")
-    limits = {"roof_shares": roof_shares(point, ceilings), "limit": binding_limit(point, ceilings)}
-    return asdict(point) | {name: getattr(point, name) for name in derived} | limits
+    words = f"{limit} {nearest_roof(point, ceilings)}"
+    figures = asdict(point) | {name: getattr(point, name) for name in derived}
+    return figures | {"roof_shares": roof_shares(point, ceilings), "limit": words}
 
 
-def _print_point(point: RooflinePoint, ceilings: Ceilings) -> None:
-    lines = [binding_limit(point, ceilings)]
+def _print_point(point: RooflinePoint, limit: str, ceilings: Ceilings) -> None:
+    lines = [limit, nearest_roof(point, ceilings)]
     if point.flops:
         intensities = ", ".join(f"{x:.3g} at {roof_label(level)}" for level, x in point.flop_per_byte.items())
         lines.append(

@@ -45,7 +45,7 @@ def command(
         )
     save_page(table, html)
     if as_json:
-        print_json({"format": 1, "results": table.to_dict("records")})
+        print_json({"results": table.to_dict("records")})
         return
     for _, results in table.groupby("launch"):
         rows = [row for _, part in results.groupby("sampler", sort=False) for row in part.to_dict("records")]

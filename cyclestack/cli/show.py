@@ -1,6 +1,6 @@
 """`cyclestack show`."""
 
-import cyclestack
+from cyclestack.api.results import result_of
 from cyclestack.cli import options
 from cyclestack.cli.output import print_json, print_view
 from cyclestack.report.costs import Level
@@ -15,7 +15,7 @@ def command(
     as_json: options.AsJson = False,
 ) -> None:
     """Show a result saved by `run -o`, as `run` showed it."""
-    print_profile(cyclestack.load(result), by=by, top=top, launches=launches, as_json=as_json)
+    print_profile(result_of(result), by=by, top=top, launches=launches, as_json=as_json)
 
 
 def print_profile(profile: Profile, *, by: Level | None, top: int, launches: int, as_json: bool) -> None:

@@ -31,6 +31,6 @@ def command(
     with progress_bar() as progress:
         launches = cyclestack.trace(input, output, format=format, progress=progress, **source)
     if as_json:
-        print_json({"format": 1, "output": output, "launches": records(launches)})
+        print_json({"output": output, "launches": records(launches)})
     else:
         print_rows(records(launches))

@@ -1,1 +1,3 @@
 """Views of a profile."""
+
+JSON_FORMAT = 1  # of all that --json prints

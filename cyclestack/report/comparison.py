@@ -11,7 +11,6 @@ from rich.text import Text
 
 from cyclestack.measure.comparison import KernelComparison
 from cyclestack.report.costs import by_pc, records
-from cyclestack.report.document import JSON_FORMAT
 from cyclestack.report.terminal import BAR_CELLS, Bar, Legend
 
 TABLE_ERRORS = {
@@ -30,7 +29,7 @@ def comparison_document(comparisons: Sequence[KernelComparison]) -> dict[str, An
     kernels = [
         {each.name: plain(getattr(launch, each.name)) for each in fields(launch)} for launch in comparisons
     ]
-    return {"format": JSON_FORMAT, "kernels": kernels}
+    return {"kernels": kernels}
 
 
 def comparison_view(comparisons: Sequence[KernelComparison], top: int) -> Group:

@@ -11,13 +11,11 @@ from cyclestack.explore.difference import Difference, LaunchDifference
 from cyclestack.report.costs import records, source_place, whole_stack
 from cyclestack.report.terminal import Bar, Legend
 
-JSON_FORMAT = 1
 _LEAST_CYCLES = 0.05  # a smaller change would print as zero
 
 
 def difference_document(difference: Difference) -> dict[str, Any]:
     return {
-        "format": JSON_FORMAT,
         "settings": records(difference.settings),
         "kernels": [
             totals
@@ -62,10 +60,10 @@ def _launch_view(launch: LaunchDifference, top: int) -> Iterator[RenderableType]
     if not components and not code:
         yield Text(f"\n{launch.name}: no cycle moved.")
         return
-    yield Text(f"\n{launch.name}, A above B", "bold")
-    sides = launch.before, launch.after
-    yield from (Bar(whole_stack(side), max(each.cycles for each in sides)) for side in sides)
-    yield from (Legend(whole_stack(side), side.cycles) for side in sides)
+    longest = max(launch.before.cycles, launch.after.cycles)
+    for letter, side in (("A", launch.before), ("B", launch.after)):
+        yield Text(f"\n{launch.name} in {letter}", "bold")
+        yield from (Bar(whole_stack(side), longest), Legend(whole_stack(side), side.cycles))
     yield Text("\nBy component", "bold")
     yield _changes("component", [(row, row["component"]) for row in components])
     title = "By source line" if launch.level == "line" else "By instruction"

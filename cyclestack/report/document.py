@@ -3,11 +3,10 @@
 from dataclasses import asdict
 from typing import Any
 
+from cyclestack.report import JSON_FORMAT
 from cyclestack.report.costs import by_pc, costs, has_level, records
 from cyclestack.report.energy import energy_document
 from cyclestack.sim.profile import KernelProfile, Profile
-
-JSON_FORMAT = 1
 
 
 def profile_document(profile: Profile) -> dict[str, Any]:

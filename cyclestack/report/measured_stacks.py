@@ -9,12 +9,11 @@ from rich.text import Text
 
 from cyclestack.measure.blame.stacks import MeasuredStacks
 from cyclestack.report.costs import by_pc, records, source_place
-from cyclestack.report.document import JSON_FORMAT
 from cyclestack.report.terminal import BAR_CELLS, Bar, Legend
 
 
 def blame_document(launches: Sequence[MeasuredStacks]) -> dict[str, Any]:
-    return {"format": JSON_FORMAT, "kernels": [_launch_document(launch) for launch in launches]}
+    return {"kernels": [_launch_document(launch) for launch in launches]}
 
 
 def _launch_document(launch: MeasuredStacks) -> dict[str, Any]:

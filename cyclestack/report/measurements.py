@@ -7,7 +7,6 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from cyclestack.measure.measurement import Measurement
-from cyclestack.report.document import JSON_FORMAT
 
 _FIGURES = {"cycles": "cycles", "duration_ns": "ns", "watts": "watts", "samples": "samples"}
 
@@ -27,7 +26,7 @@ def _summary(measurement: Measurement) -> dict[str, Any]:
 
 
 def measurements_document(measurements: Sequence[Measurement]) -> dict[str, Any]:
-    return {"format": JSON_FORMAT, "kernels": [_summary(each) for each in measurements]}
+    return {"kernels": [_summary(each) for each in measurements]}
 
 
 def measurements_view(measurements: Sequence[Measurement]) -> Table:

@@ -11,6 +11,7 @@ import numpy as np
 from cyclestack.errors import InputError
 from cyclestack.isa.files import replacing
 from cyclestack.models.gpu import Gpu
+from cyclestack.report import JSON_FORMAT
 from cyclestack.report.costs import records
 from cyclestack.sim.causes import REASONS, SELECTED
 from cyclestack.sim.profile import KernelProfile
@@ -50,7 +51,7 @@ class WarpWindow:
         return sum(map(len, self._spans))
 
     def write(self, kernel: KernelProfile, gpu: Gpu, path: Path) -> None:
-        about = {"format": 1, "kernel": kernel.name, "gpu": gpu.name, "clock_mhz": gpu.clock_mhz}
+        about = {"format": JSON_FORMAT, "kernel": kernel.name, "gpu": gpu.name, "clock_mhz": gpu.clock_mhz}
         with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
             file.write(f'{{"displayTimeUnit":"ns","otherData":{json.dumps(about)},"traceEvents":[')
             for number, event in enumerate(chain(self._warps(kernel, gpu), self._counters(kernel))):

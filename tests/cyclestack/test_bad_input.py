@@ -120,7 +120,43 @@ def test_our_trace_file_cut_short_newer_or_mistaken_for_a_result(folder):
     cyclestack.save(made_profile(), "result")
     assert_refused("half: not a cyclestack trace, or cut short", "run", "half")
     assert_refused("whole: is a cyclestack trace, not a cyclestack result", "show", "whole")
-    assert_refused("result: is a cyclestack result, not a cyclestack trace", "run", "result")
+    assert_refused("result: holds no GPU code, but is a simulated result", "run", "result")
     assert_refused("whole: a trace has its launches built in", "run", "whole", "--launch", "k.toml")
     edit_json(folder / "whole", "manifest.json", lambda manifest: manifest.update(format=2))
     assert_refused("whole: is in trace format 2", "run", "whole")
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("compare pages result", "pages: holds no result, but is a measurement"),
+        ("compare pages/raw.csv result", "raw.csv: holds no result, but is a CSV file.*after the result"),
+        ("compare result result", "result: holds no measurement, but is a simulated result.*`diff` two"),
+        ("report result result", "result: holds no measurement, but is a simulated result"),
+        ("report pages result", "pages: holds no result, but is a measurement"),
+        ("blame result", "result: holds no measurement, but is a simulated result"),
+        ("calibrate result", "result: holds no measurement, but is a simulated result"),
+        ("show k.sass", "k.sass: holds no result, but is code.*run k.sass -o RESULT"),
+        ("export example:saxpy -o t.csv", "holds no result, but is code.*run example:saxpy -o RESULT"),
+        ("diff points result", "points: holds no result, but is a sweep's folder"),
+        ("run k.toml", "k.toml: holds no GPU code, but is a TOML file.*--launch"),
+        ("inspect result", "result: holds no GPU code, but is a simulated result"),
+        ("run saxpy", "saxpy: no such file.*example:saxpy"),
+    ],
+)
+def test_a_file_in_the_wrong_place_is_told_for_what_it_is(folder, command, message):
+    write_kernel(folder)
+    cyclestack.save(made_profile(), folder / "result")
+    for file in (folder / "pages" / "raw.csv", folder / "points" / "sweep.json"):
+        file.parent.mkdir()
+        file.touch()
+    assert_refused(message, *command.split())
+
+
+@pytest.mark.parametrize("key", ["l2.size", "l2_size", "L2.SIZE_BYTES"])
+def test_a_field_that_is_cut_short_is_completed(key):
+    assert_refused(r"did you mean 'l2\.size_bytes'", "gpus", "a100", "--set", f"{key}=1MiB")
+
+
+def test_an_unknown_field_is_answered_with_the_groups_of_fields():
+    assert_refused(r"choose from clock_mhz, dram\.\*, fetch\.\*", "gpus", "a100", "--set", "zzz=1")

@@ -73,3 +73,13 @@ def test_the_launch_file_beside_the_input_is_not_overwritten(words, tmp_path):
     launch = tmp_path / "kernel.toml"
     launch.write_text("grid = [1]")
     assert "would be overwritten" in refusal_of(*words, launch, tmp_path / "kernel.cu")
+
+
+@pytest.mark.parametrize("words", [[], ["diff"], ["counters"], ["counters", "check"]], ids=" ".join)
+def test_help_is_a_word_too(words):
+    outcome = invoke("help", *words)
+    assert (outcome.status, outcome.stdout) == (0, invoke(*words, "--help").stdout)
+
+
+def test_options_before_the_command_are_explained():
+    assert "the command must be the first word" in refusal_of("--gpu", "h100", "run", "example:saxpy")

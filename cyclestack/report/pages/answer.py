@@ -6,9 +6,8 @@ from typing import Any
 from cyclestack.analysis.utilisation import utilisation
 from cyclestack.measure.comparison import KernelComparison
 from cyclestack.models.gpu import Gpu
-from cyclestack.report.causes import BUSY, ISSUE, OUTSIDE, cycles_by_cause
+from cyclestack.report.causes import cycles_by_cause
 from cyclestack.report.costs import (
-    blocks_in_words,
     busy_cycles,
     costs,
     coverage_sentence,
@@ -29,10 +28,10 @@ from cyclestack.report.pages.blocks import (
     Tiles,
     figure,
 )
+from cyclestack.report.verdict import simulated_verdict
 from cyclestack.sim.profile import KernelProfile
 
 _CULPRITS = 3
-_NEAR_PEAK = 0.6  # of the busy cycles; Nsight Compute too blames latency below this
 
 
 def answer_section(
@@ -48,25 +47,7 @@ def answer_section(
     notes = [coverage_sentence(kernel, gpu)] if kernel.coverage.extrapolated else []
     if notes := [*notes, *kernel.notes]:
         blocks.append(Notes(notes))
-    return Section("Answer", bound(kernel, gpu, used), blocks)
-
-
-def bound(kernel: KernelProfile, gpu: Gpu, used: Mapping[str, float]) -> str:
-    """Say in a sentence what bounds the launch."""
-    causes = cycles_by_cause(whole_stack(kernel))
-    outside = causes.pop(OUTSIDE, 0.0) / max(kernel.cycles, 1)
-    unit, share = next(iter(used.items()), ("", 0.0))
-    if outside > 0.5 or not causes:
-        blocks = f"{blocks_in_words(kernel.shape.blocks)} for {gpu.sm_count} SMs"
-        return f"Bound by launch cost and empty SMs, which take {outside:.0%} of the cycles ({blocks})."
-    if share / (1 - outside) >= _NEAR_PEAK:
-        return f"Bound by {unit}, at {share / (1 - outside):.0%} of its peak while the SMs have work."
-    cause = max(causes, key=lambda each: causes[each] * (each is not ISSUE))
-    limit = "a busy pipe or queue" if cause is BUSY else f"waiting ({cause.name})"
-    return (
-        f"Bound by {limit}, which takes {causes[cause] / kernel.cycles:.0%} of the cycles. "
-        f"Nearest its peak is {unit}, at {share:.0%}."
-    )
+    return Section("Answer", simulated_verdict(kernel, gpu), blocks)
 
 
 def _time_tiles(

@@ -4,21 +4,19 @@ from collections.abc import Iterator, Sequence
 from math import log10
 from typing import Any
 
-from cyclestack.analysis.roofline import Ceilings, RooflinePoint, roof_label, roof_shares
+from cyclestack.analysis.roofline import Ceilings, RooflinePoint, roof_label
 from cyclestack.report.pages import charts
 from cyclestack.report.pages.blocks import Chart, Section, View
 from cyclestack.report.pages.page import Page, render
 from cyclestack.report.roofline_plots import Panel, level_colour, roofline_panels
+from cyclestack.report.verdict import nearest_roof
 
 _ROOM_BELOW, _ROOM_ABOVE = 10, 2  # times, between the frame and the outermost mark or roof
 
 
 def roofline_section(ceilings: Ceilings, points: Sequence[RooflinePoint]) -> Section:
     """The lead speaks of the first point."""
-    name, share = next(iter(roof_shares(points[0], ceilings).items()))
-    lead = f"The nearest of the {ceilings.kind} ceilings is that of {roof_label(name)}, at {share:.0%}."
-    if not points[0].flops:
-        lead += " With no FLOPs, the kernel has no place on the hierarchical roofline."
+    lead = nearest_roof(points[0], ceilings)
     panels = roofline_panels(ceilings, points)
     return Section("Roofline", lead, [_chart(panel) for panel in panels if panel.marks])
 

@@ -7,8 +7,6 @@ from command_line import invoke, json_of, refusal_of
 from made_profile import made_kernel, made_profile
 
 import cyclestack
-from cyclestack.analysis.utilisation import utilisation
-from cyclestack.report.pages.answer import bound
 
 
 @pytest.fixture
@@ -48,12 +46,3 @@ def test_only_the_costliest_launches_are_detailed():
         made_profile(), kernels=(made_kernel("short"), replace(made_kernel("long"), cycles=9000))
     )
     assert re.findall("<h1>(.*?)</h1>", cyclestack.report(profile, launches=1).html) == ["long (launch 2)"]
-
-
-def test_the_bound_is_a_unit_near_its_peak_or_else_the_empty_gpu():
-    kernel, gpu = made_kernel(), made_profile().gpu
-    moved = 0.72 * gpu.dram.peak_bytes_per_ns * 1000 / gpu.clock_mhz * kernel.cycles
-    streaming = replace(kernel, metrics={"dram__bytes_read.sum": moved, "dram__bytes_write.sum": 0})
-    assert bound(streaming, gpu, utilisation(streaming, gpu)).startswith("Bound by DRAM bandwidth, at 90% of")
-    brief = replace(kernel, cycles=8000, outside={"launch": 7200.0})
-    assert "empty SMs, which take 90%" in bound(brief, gpu, utilisation(brief, gpu))

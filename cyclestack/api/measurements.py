@@ -1,0 +1,20 @@
+"""What MEASUREMENT... stands for."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TypeAlias
+
+from cyclestack.api.file_kinds import Kind, refuse_kinds
+from cyclestack.measure.measurement import Measurement
+from cyclestack.measure.reading import MeasurementSource, gather_measurements
+
+Measurements: TypeAlias = MeasurementSource | Iterable[MeasurementSource]
+
+
+def measurements_of(sources: Measurements, kernel: str | None = None) -> tuple[Measurement, ...]:
+    listed = [sources] if isinstance(sources, Measurement | str | os.PathLike) else list(sources)
+    for each in listed:
+        if not isinstance(each, Measurement):
+            refuse_kinds(Path(each), (Kind.RESULT, Kind.SWEEP), "measurement")
+    return gather_measurements(listed, kernel)

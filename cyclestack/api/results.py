@@ -1,0 +1,15 @@
+"""What RESULT stands for."""
+
+import os
+from pathlib import Path
+
+from cyclestack.api.file_kinds import Kind, refuse_kinds
+from cyclestack.report.result_file import load
+from cyclestack.sim.profile import Profile
+
+
+def result_of(result: Profile | str | os.PathLike[str]) -> Profile:
+    if isinstance(result, Profile):
+        return result
+    refuse_kinds(Path(result), set(Kind) - {Kind.RESULT}, "result")
+    return load(result)
