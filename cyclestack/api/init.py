@@ -63,8 +63,13 @@ def _drafts(kernels: Sequence[Kernel], path: Path) -> list[LaunchDraft]:
     namesakes = Counter(each.name for each in kernels)
     return [
         draft_launch(each, {"kernel": each.symbol if namesakes[each.name] > 1 else each.name})
-        for each in kernels
+        for each in sorted(kernels, key=_first_source_line)
     ]
+
+
+def _first_source_line(kernel: Kernel) -> int:
+    """A draft's launches run in order, and the compiler lists kernels in another one than their source."""
+    return next((each.source.line for each in kernel.instructions if each.source), 0)
 
 
 def write_draft(text: str, path: Path) -> None:

@@ -50,6 +50,8 @@ def code_path(input: Input) -> Path:
 
 
 def choose_gpu(gpu: PathLike | Gpu, overrides: Mapping[str, object] | None = None) -> Gpu:
+    if overrides and not isinstance(overrides, Mapping):
+        raise InputError('overrides: not a mapping; write it as in {"l2.size_bytes": "20MiB"}')
     if isinstance(gpu, Gpu):
         return gpu.override(overrides) if overrides else gpu
     if is_profile(Path(gpu)) and str(gpu) not in PRESETS:
@@ -62,10 +64,10 @@ def choose_gpu(gpu: PathLike | Gpu, overrides: Mapping[str, object] | None = Non
 def read_code(
     path: Path, gpu: Gpu | None, kernel: str | None, include_dirs: Sequence[PathLike], defines: Sequence[str]
 ) -> Program:
-    if isinstance(include_dirs, str) or isinstance(defines, str):
-        raise InputError(
-            'include_dirs and defines: a bare string would be read letter by letter; write ["..."]'
-        )
+    for keyword, given, sample in (("include_dirs", include_dirs, "DIR"), ("defines", defines, "NAME=VALUE")):
+        # A string would be read letter by letter, and a mapping would lose its values.
+        if isinstance(given, str | os.PathLike | Mapping):
+            raise InputError(f'{keyword}: a {type(given).__name__} is not a list; write ["{sample}"]')
     if is_profile(path):
         from cyclestack.api.profiles import profiled_launches, profiled_program
 

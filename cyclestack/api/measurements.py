@@ -6,13 +6,17 @@ from pathlib import Path
 from typing import TypeAlias
 
 from cyclestack.api.file_kinds import Kind, refuse_kinds
+from cyclestack.errors import InputError
 from cyclestack.measure.measurement import Measurement
 from cyclestack.measure.reading import MeasurementSource, gather_measurements
+from cyclestack.sim.profile import Profile
 
 Measurements: TypeAlias = MeasurementSource | Iterable[MeasurementSource]
 
 
 def measurements_of(sources: Measurements, kernel: str | None = None) -> tuple[Measurement, ...]:
+    if isinstance(sources, Profile):
+        raise InputError("measurements: a Profile is simulated; give a real GPU's profile, or use `diff`")
     listed = [sources] if isinstance(sources, Measurement | str | os.PathLike) else list(sources)
     for each in listed:
         if not isinstance(each, Measurement):

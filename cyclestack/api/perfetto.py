@@ -9,6 +9,7 @@ from cyclestack.api.workload import Input, PathLike
 from cyclestack.errors import InputError
 from cyclestack.report import JSON_FORMAT
 from cyclestack.report.perfetto import WarpWindow
+from cyclestack.report.words import counted
 
 
 def perfetto(
@@ -32,9 +33,8 @@ def perfetto(
     window = WarpWindow(launch_skip + 1, first, until, sms)
     profile = observed_run(input, window, launch_skip + 1, **options)
     if len(profile.kernels) <= launch_skip:
-        raise InputError(
-            f"--launch-skip {launch_skip}: the input has only {len(profile.kernels)} launches; skip fewer"
-        )
+        launches = counted(len(profile.kernels), "launch")
+        raise InputError(f"--launch-skip {launch_skip}: the input has only {launches}; skip fewer")
     kernel = profile.kernels[-1]
     if not window.slices:
         raise InputError(

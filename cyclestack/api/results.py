@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from cyclestack.api.file_kinds import Kind, refuse_kinds
+from cyclestack.errors import InputError
 from cyclestack.report.result_file import load
 from cyclestack.sim.profile import Profile
 
@@ -11,5 +12,9 @@ from cyclestack.sim.profile import Profile
 def result_of(result: Profile | str | os.PathLike[str]) -> Profile:
     if isinstance(result, Profile):
         return result
+    if not isinstance(result, str | os.PathLike):
+        raise InputError(
+            f"result: is of type {type(result).__name__}; give a whole Profile, or the path of a saved one"
+        )
     refuse_kinds(Path(result), set(Kind) - {Kind.RESULT}, "result")
     return load(result)

@@ -11,7 +11,7 @@ import cyclestack
 from cyclestack.api.options import EventOptions
 from cyclestack.cli import options
 from cyclestack.cli.output import print_json, print_rows, print_view, progress_bar, save_page
-from cyclestack.report.counter_studies import DESIGN_FIGURES, spelt
+from cyclestack.report.counter_studies import DESIGN_FIGURES, launch_title, spelt
 
 
 def command(
@@ -49,13 +49,14 @@ def command(
         print_json({"results": rows})
         return
     for _, results in groupby(rows, lambda row: row["launch"]):
-        _print_launch(list(results))
+        _print_launch(list(results), table["launch"].nunique())
 
 
-def _print_launch(results: list[Mapping[str, Any]]) -> None:
+def _print_launch(results: list[Mapping[str, Any]], launches: int) -> None:
     first = results[0]
     part = "" if first["whole_launch"] else ", a part of the launch (--full simulates it all)"
-    print_view(f"{first['kernel']}: {first['events']:,} events over {first['cycles']:,} cycles{part}")
+    heading = launch_title(first, launches)
+    print_view(f"{heading}: {first['events']:,} events over {first['cycles']:,} cycles{part}")
     names = [result["design"] for result in results]
     titles = names if len(set(names)) == len(names) else [f"{n}: {name}" for n, name in enumerate(names, 1)]
     print_rows(

@@ -9,7 +9,7 @@ import cyclestack
 from cyclestack.api.options import RunOptions
 from cyclestack.cli import options
 from cyclestack.cli.output import print_json, print_rows, print_view, progress_bar, save_page
-from cyclestack.report.counter_studies import SAMPLER_FIGURES, SAMPLER_NOTE
+from cyclestack.report.counter_studies import SAMPLER_FIGURES, SAMPLER_NOTE, launch_title
 
 
 def command(
@@ -50,7 +50,7 @@ def command(
     for _, results in table.groupby("launch"):
         rows = [row for _, part in results.groupby("sampler", sort=False) for row in part.to_dict("records")]
         part = "" if rows[0]["whole_launch"] else ", a part of the launch (--full simulates it all)"
-        print_view(f"{rows[0]['kernel']}: {rows[0]['cycles']:,} cycles{part}")
+        print_view(f"{launch_title(rows[0], table['launch'].nunique())}: {rows[0]['cycles']:,} cycles{part}")
         print_rows(
             [
                 {title: format(row[key], spec) for key, (title, spec) in SAMPLER_FIGURES.items()}

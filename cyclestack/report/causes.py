@@ -17,7 +17,7 @@ class Cause:
 
 
 ISSUE = Cause("issuing", "#", "#117733", "It takes an issue slot each time that it runs.")
-LATENCY = Cause("dependence", "=", "#BBBBBB", "Later instructions wait for its result.")
+LATENCY = Cause("dependence", "=", "#BBBBBB", "Warps wait for its result, or for it to finish.")
 L1_MISS = Cause("L1 miss", "L", "#CC6677", "It misses L1, and warps wait for the trip to L2.")
 L2_MISS = Cause("L2 miss", "D", "#882255", "It misses L2, and warps wait for the trip to DRAM.")
 UNCOALESCED = Cause(

@@ -11,7 +11,9 @@ from rich.text import Text
 
 from cyclestack.measure.comparison import KernelComparison
 from cyclestack.report.costs import by_pc, records
+from cyclestack.report.measured_stacks import MEMORY_WAITS_NOTE
 from cyclestack.report.terminal import BAR_CELLS, Bar, Legend
+from cyclestack.report.words import shown
 
 TABLE_ERRORS = {
     "stall_table": "stalls by instruction and reason",
@@ -118,7 +120,7 @@ def _stacks(stacks: pd.DataFrame, top: int) -> Group:
     legends = Table.grid(padding=(0, 2))
     for side, whole in zip(sides, wholes, strict=True):
         legends.add_row(Text(side, "dim"), Legend(whole, 1))
-    return Group(table, legends)
+    return Group(table, legends, Text(MEMORY_WAITS_NOTE, "dim"))
 
 
 def _counters(rows: pd.DataFrame) -> Table:
@@ -127,9 +129,6 @@ def _counters(rows: pd.DataFrame) -> Table:
         error = "" if row["error"] is None else f"{row['error']:+.1%}"
         if ".pct" in row["metric"]:
             error = error.replace("%", " points")
-        table.add_row(_figure(row["measured"]), _figure(row["simulated"]), error, row["metric"])
+        figures = (shown("count", row[side]) for side in ("measured", "simulated"))
+        table.add_row(*figures, error, row["metric"])
     return table
-
-
-def _figure(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"

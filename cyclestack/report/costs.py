@@ -9,6 +9,7 @@ import pandas as pd
 
 from cyclestack.errors import InputError, did_you_mean
 from cyclestack.models.gpu import Gpu
+from cyclestack.report.words import counted
 from cyclestack.sim.profile import KernelProfile
 
 Level: TypeAlias = Literal["instruction", "line", "ptx"]
@@ -84,16 +85,11 @@ def busy_cycles(kernel: KernelProfile) -> float:
     return float(kernel.stacks["cycles"].sum()) or 1.0
 
 
-def blocks_in_words(count: int) -> str:
-    return f"{count:,} block{'s' * (count != 1)}"
-
-
 def coverage_sentence(kernel: KernelProfile, gpu: Gpu) -> str:
     coverage, blocks = kernel.coverage, kernel.shape.blocks
     if not coverage.extrapolated:
-        return (
-            f"Simulated in full: {kernel.warp_instructions:,} warp instructions in {blocks_in_words(blocks)}."
-        )
+        work = counted(kernel.warp_instructions, "warp instruction")
+        return f"Simulated in full: {work} in {counted(blocks, 'block')}."
     return (
         f"Simulated {coverage.timed_warp_instructions:,} of {kernel.warp_instructions:,} warp instructions "
         f"({coverage.timed_blocks:,} of {blocks:,} blocks on {coverage.timed_sms} of {gpu.sm_count} SMs), "

@@ -1,7 +1,10 @@
 """The label and the format of each figure of `counters replay` and `samplers`, for every view."""
 
+from collections.abc import Mapping
+from typing import Any
+
 DESIGN_FIGURES = {
-    "counted_events": ("events counted", ","),
+    "counted_events": ("event instances counted", ","),
     "lost_counts": ("counts lost", ","),
     "clipped_counts": ("  over max_increment", ","),
     "mean_read_error": ("read error, mean", ".2%"),
@@ -33,6 +36,10 @@ SAMPLER_FIGURES = {
 SAMPLER_NOTE = (
     "TEA is scored on instructions and causes, the others on instructions alone. Costs are assumed."
 )
+
+
+def launch_title(row: Mapping[str, Any], launches: int) -> str:
+    return f"{row['kernel']} (launch {row['launch'] + 1})" if launches > 1 else str(row["kernel"])
 
 
 def spelt(value: object, spec: str) -> str:

@@ -10,8 +10,9 @@ from rich.text import Text
 from cyclestack.explore.difference import Difference, LaunchDifference
 from cyclestack.report.costs import records, source_place, whole_stack
 from cyclestack.report.terminal import Bar, Legend
+from cyclestack.report.words import shown
 
-_LEAST_CYCLES = 0.05  # a smaller change would print as zero
+LEAST_CYCLES = 0.05  # a smaller change would print as zero
 
 
 def difference_document(difference: Difference) -> dict[str, Any]:
@@ -32,17 +33,32 @@ def difference_document(difference: Difference) -> dict[str, Any]:
     }
 
 
+def most_changed(difference: Difference) -> list[LaunchDifference]:
+    return sorted(difference.launches, key=lambda each: -abs(each.after.cycles - each.before.cycles))
+
+
+def changed_settings(difference: Difference) -> list[dict[str, str]]:
+    return [
+        {"key": row["key"]} | {side: _setting(row["key"], row[side]) for side in ("before", "after")}
+        for row in records(difference.settings)
+    ]
+
+
+def _setting(key: str, value: object) -> str:
+    # Rounding could make two values that differ look the same.
+    return shown(key, value) if key.endswith("_bytes") else str(value)
+
+
 def difference_view(difference: Difference, *, top: int = 10, launches: int = 3) -> Group:
     parts: list[RenderableType] = [Text(_verdict(each), "bold") for each in difference.launches]
     for side, names in (("A", difference.only_before), ("B", difference.only_after)):
         parts += [Text(f"Only in {side}: {', '.join(names)}")] if names else []
-    settings = [f"{row['key']} {row['before']} -> {row['after']}" for row in records(difference.settings)]
+    settings = [f"{row['key']} {row['before']} -> {row['after']}" for row in changed_settings(difference)]
     more = f" and {len(settings) - top} more" if len(settings) > top else ""
     parts.append(Text(f"GPU: {', '.join(settings[:top]) or 'the same'}{more}"))
     if difference.before.gpu.clock_mhz != difference.after.gpu.clock_mhz:
         parts.append(Text("The clocks differ, so a ratio of cycles is not a ratio of times.", "dim"))
-    ranked = sorted(difference.launches, key=lambda each: -abs(each.after.cycles - each.before.cycles))
-    for launch in ranked[:launches]:
+    for launch in most_changed(difference)[:launches]:
         parts += _launch_view(launch, top)
     return Group(*parts)
 
@@ -54,7 +70,7 @@ def _verdict(launch: LaunchDifference) -> str:
 
 def _launch_view(launch: LaunchDifference, top: int) -> Iterator[RenderableType]:
     components, code = (
-        records(table[table["change"].abs() >= _LEAST_CYCLES].head(top))
+        records(table[table["change"].abs() >= LEAST_CYCLES].head(top))
         for table in (launch.components, launch.code)
     )
     if not components and not code:

@@ -11,6 +11,8 @@ from cyclestack.measure.blame.stacks import MeasuredStacks
 from cyclestack.report.costs import by_pc, records, source_place
 from cyclestack.report.terminal import BAR_CELLS, Bar, Legend
 
+MEMORY_WAITS_NOTE = "Samples do not show cache misses, so a measured wait for memory appears as a dependence."
+
 
 def blame_document(launches: Sequence[MeasuredStacks]) -> dict[str, Any]:
     return {"kernels": [_launch_document(launch) for launch in launches]}
@@ -60,6 +62,7 @@ def _launch_view(launch: MeasuredStacks, top: int) -> Iterator[RenderableType]:
     yield Text("Costliest instructions, inferred from the samples", "bold")
     ranked = sorted(_instructions(launch), key=lambda row: -sum(row["shares"].values()))
     yield _table([row for row in ranked[:top] if row["shares"]], busy)
+    yield Text(MEMORY_WAITS_NOTE, "dim")
 
 
 def _table(rows: Sequence[dict[str, Any]], busy: float) -> Table:

@@ -1,7 +1,7 @@
 """A window of a simulation in Chrome's trace-event JSON, which Perfetto opens. See docs/report.md."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from cyclestack.traces.jit import Array
 
 MAX_SLICES = 1_000_000  # about 130 MB of JSON
 _COUNTERS_PID = 0  # SM n is process n + 1
+_THREAD_IDS_PER_SM = 1000  # Perfetto takes ids for Linux's, where no two threads or processes share one
 
 
 class WarpWindow:
@@ -63,8 +64,9 @@ class WarpWindow:
         code = [f"{row['pc']:04x} {row['text']}" for row in records(kernel.instructions)]
         for instance, warp in np.unique(spans[["scheduler", "warp"]]).tolist():
             sm, scheduler = divmod(instance, gpu.sm.schedulers)
-            yield _name("process", f"SM {sm}", sm + 1, warp + 1)
-            yield _name("thread", f"warp {warp:02}, scheduler {scheduler}", sm + 1, warp + 1)
+            # Perfetto writes the id after a name, so a name must not end in a number.
+            yield _name("process", f"[SM {sm}]", _track(sm, warp))
+            yield _name("thread", f"warp {warp:02} [scheduler {scheduler}]", _track(sm, warp))
         columns = ["scheduler", "warp", "start", "end", "instruction", "cause"]
         for instance, warp, start, end, instruction, reason in spans[columns].tolist():
             start, end = max(start, self._first), min(end, self._until)
@@ -72,15 +74,14 @@ class WarpWindow:
                 "ph": "X",
                 "name": code[instruction][5:] if reason == SELECTED else REASONS[reason],
                 "cat": REASONS[reason],
-                "pid": instance // gpu.sm.schedulers + 1,
-                "tid": warp + 1,
+                **_track(instance // gpu.sm.schedulers, warp),
                 "ts": start,
                 "dur": end - start,
                 "args": {"at": code[instruction]},
             }
 
     def _counters(self, kernel: KernelProfile) -> Iterator[dict[str, Any]]:
-        yield _name("process", "whole GPU", _COUNTERS_PID, 0)
+        yield _name("process", "whole GPU", {"pid": _COUNTERS_PID, "tid": 0})
         for row in records(kernel.timeline) if kernel.timeline is not None else ():
             if self._first - row["cycles"] < row["start_cycle"] < self._until:
                 sample = {"ph": "C", "pid": _COUNTERS_PID, "ts": max(row["start_cycle"], self._first)}
@@ -88,5 +89,9 @@ class WarpWindow:
                     yield sample | {"name": name, "args": {"value": row[name]}}
 
 
-def _name(kind: str, name: str, pid: int, tid: int) -> dict[str, Any]:
-    return {"ph": "M", "name": f"{kind}_name", "pid": pid, "tid": tid, "args": {"name": name}}
+def _track(sm: int, warp: int) -> dict[str, int]:
+    return {"pid": sm + 1, "tid": (sm + 1) * _THREAD_IDS_PER_SM + warp}
+
+
+def _name(kind: str, name: str, track: Mapping[str, int]) -> dict[str, Any]:
+    return {"ph": "M", "name": f"{kind}_name", **track, "args": {"name": name}}

@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 from pydantic import BaseModel, Field, TypeAdapter
 
+from cyclestack.errors import InputError
 from cyclestack.models.gpu import Gpu, Origin, Setting, build_gpu
 from cyclestack.models.loading import default_gpu
 from cyclestack.report.result_checks import check_launch, check_table
@@ -36,6 +37,8 @@ class _SavedProfile(BaseModel):
 
 def save(profile: Profile, path: str | os.PathLike[str]) -> None:
     """Write a profile, with the tool's version, the resolved GPU and the input's hash, for `load`."""
+    if not isinstance(profile, Profile):
+        raise InputError(f"profile: is of type {type(profile).__name__}; give a whole Profile, then the path")
     with writing_archive(Path(path), "result", RESULT_FORMAT) as archive:
         saved = _SavedProfile(
             version=profile.version,

@@ -11,6 +11,7 @@ from rich.text import Text
 from cyclestack.explore.results import SWEEP_FORMAT, Sweep
 from cyclestack.explore.store import point_path
 from cyclestack.report.costs import records
+from cyclestack.report.words import shown
 
 _REASONS_SHOWN = 3
 
@@ -31,20 +32,6 @@ def sweep_document(sweep: Sweep) -> dict[str, Any]:
 
 def sweep_view(sweep: Sweep, top: int = 10) -> Group:
     return Group(*_outcome(sweep), *_front(sweep, top), *_swings(sweep), *_next_steps(sweep))
-
-
-def shown(name: str, value: object) -> str:
-    """Write a cell for people.
-
-    >>> shown("l2.size_bytes", 3 << 19), shown("cycles", 12345.6), shown("energy_joules", 0.00123456)
-    ('1536KiB', '12,346', '0.001235')
-    """
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        return str(value)
-    for unit, size in (("MiB", 1 << 20), ("KiB", 1 << 10)):
-        if name.endswith("_bytes") and value and value % size == 0:
-            return f"{value / size:.0f}{unit}"
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
 def _outcome(sweep: Sweep) -> Iterator[RenderableType]:

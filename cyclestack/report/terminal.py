@@ -13,7 +13,6 @@ from cyclestack.report.causes import Cause, cycles_by_cause
 from cyclestack.report.costs import (
     LEVELS,
     Level,
-    blocks_in_words,
     busy_cycles,
     costs,
     coverage_sentence,
@@ -23,6 +22,7 @@ from cyclestack.report.costs import (
     whole_stack,
 )
 from cyclestack.report.energy import energy_sentence
+from cyclestack.report.words import counted
 from cyclestack.sim.profile import KernelProfile, Profile
 
 _TITLES = {"instruction": "Costliest instructions", "line": "By source line", "ptx": "By PTX instruction"}
@@ -137,7 +137,7 @@ def _verdict(kernel: KernelProfile, costliest: Mapping[str, Any], gpu: Gpu) -> I
     yield f"Costliest: {text} at {place} takes {share:.0%} of the busy cycles, led by {component}."
     if busy_cycles(kernel) < kernel.cycles / 2:
         outside = ", ".join(f"{name} {cycles / kernel.cycles:.0%}" for name, cycles in kernel.outside.items())
-        blocks = blocks_in_words(kernel.shape.blocks)
+        blocks = counted(kernel.shape.blocks, "block")
         yield f"The GPU is mostly empty ({outside}): {blocks} for {gpu.sm_count} SMs."
 
 

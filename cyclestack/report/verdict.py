@@ -13,7 +13,8 @@ from cyclestack.analysis.roofline import (
 from cyclestack.analysis.utilisation import utilisation
 from cyclestack.models.gpu import Gpu
 from cyclestack.report.causes import BUSY, ISSUE, OUTSIDE, cycles_by_cause
-from cyclestack.report.costs import blocks_in_words, whole_stack
+from cyclestack.report.costs import whole_stack
+from cyclestack.report.words import counted
 from cyclestack.sim.profile import KernelProfile
 
 _NEAR_PEAK = 0.6  # Nsight Compute too blames latency below this
@@ -26,7 +27,7 @@ def simulated_verdict(kernel: KernelProfile, gpu: Gpu) -> str:
     if verdict := _unit_verdict(used, outside):
         return verdict
     if outside > _MOSTLY_EMPTY or not causes:
-        blocks = f"{blocks_in_words(kernel.shape.blocks)} for {gpu.sm_count} SMs"
+        blocks = f"{counted(kernel.shape.blocks, 'block')} for {gpu.sm_count} SMs"
         return f"Bound by launch cost and empty SMs, which take {outside:.0%} of the cycles ({blocks})."
     cause = max(causes, key=lambda each: causes[each] * (each is not ISSUE))
     limit = "a busy pipe or queue" if cause is BUSY else f"waiting ({cause.name})"

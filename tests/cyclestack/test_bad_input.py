@@ -2,6 +2,7 @@
 
 import re
 import sys
+from pathlib import Path
 
 import pytest
 from accelsim_text import EXIT, grouped
@@ -160,3 +161,20 @@ def test_a_field_that_is_cut_short_is_completed(key):
 
 def test_an_unknown_field_is_answered_with_the_groups_of_fields():
     assert_refused(r"choose from clock_mhz, dram\.\*, fetch\.\*", "gpus", "a100", "--set", "zzz=1")
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda _: cyclestack.run("example:saxpy", defines={"N": 4}), r'defines: .*\["NAME=VALUE"\]'),
+        (lambda _: cyclestack.inspect("example:saxpy", include_dirs=Path()), "include_dirs: .*not a list"),
+        (lambda _: cyclestack.gpus("t4", overrides=["sm_count=2"]), "overrides: not a mapping"),
+        (lambda profile: cyclestack.show(profile.kernels[0]), "KernelProfile; give a whole Profile"),
+        (lambda profile: cyclestack.show(profile, top=-1), "would be empty"),
+        (lambda profile: cyclestack.save("result", profile), "then the path"),
+        (lambda profile: cyclestack.compare(profile, profile), "use `diff`"),
+    ],
+)
+def test_an_argument_of_the_wrong_type_in_python(call, message):
+    with pytest.raises(cyclestack.InputError, match=message):
+        call(made_profile())

@@ -8,7 +8,7 @@ from command_line import invoke, refusal_of
 
 import cyclestack
 from cyclestack.cli import COMMANDS, python_name
-from cyclestack.cli.output import messages_on_stderr
+from cyclestack.cli.output import messages_on_stderr, print_rows
 from cyclestack.errors import CyclestackWarning
 
 
@@ -83,3 +83,8 @@ def test_help_is_a_word_too(words):
 
 def test_options_before_the_command_are_explained():
     assert "the command must be the first word" in refusal_of("--gpu", "h100", "run", "example:saxpy")
+
+
+def test_figures_line_up_on_the_right_and_words_on_the_left(capsys):
+    print_rows([{"name": "a", "error": "9.5%"}, {"name": "bcdef", "error": "-"}])
+    assert capsys.readouterr().out.splitlines() == ["name   error", "a       9.5%", "bcdef      -"]

@@ -28,6 +28,7 @@ def test_a_draft_has_typed_arguments_and_runs_as_it_is(tmp_path):
         "fill": [("out", "f32*"), ("range_0", "u32"), ("range_4", "u32"), ("value", "f64"), ("n", "i32")],
         "nothing": [],
     }
+    assert list(arguments) == ["fill", "nothing"]
     assert set(execute(read_program(source), launches)["out"]) == {1.0}
 
 

@@ -1,4 +1,5 @@
 import io
+from dataclasses import replace
 
 import pytest
 from command_line import invoke, json_of, refusal_of
@@ -71,3 +72,12 @@ def test_gpus_lists_presets_and_the_origin_of_each_field():
     assert (fields["l2.size_bytes"]["value"], fields["l2.size_bytes"]["source"]) == (20 << 20, "--set")
     assert "published" in invoke("gpus", "a100").stdout
     assert "did you mean 'a100'" in refusal_of("gpus", "a10")
+
+
+def test_a_diff_names_its_sides_and_gives_sizes_as_they_are_typed(result, tmp_path):
+    profile = made_profile()
+    slower = replace(profile.kernels[0], cycles=1100, outside={"launch": 250.0, "idle": 50.0})
+    smaller = profile.gpu.override({"l2.size_bytes": "10MiB"})
+    cyclestack.save(replace(profile, kernels=(slower,), gpu=smaller), tmp_path / "b")
+    text = invoke("diff", result, tmp_path / "b").stdout
+    assert all(words in text for words in ("l2.size_bytes 20MiB -> 10MiB", "copy in A\n#", "copy in B\n#"))

@@ -7,7 +7,13 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from cyclestack.report.costs import records
-from cyclestack.report.counter_studies import DESIGN_FIGURES, SAMPLER_FIGURES, SAMPLER_NOTE, spelt
+from cyclestack.report.counter_studies import (
+    DESIGN_FIGURES,
+    SAMPLER_FIGURES,
+    SAMPLER_NOTE,
+    launch_title,
+    spelt,
+)
 from cyclestack.report.pages import charts
 from cyclestack.report.pages.blocks import Block, Chart, Column, Meter, Origin, Section, Table, View
 from cyclestack.report.pages.page import Page, render
@@ -30,10 +36,9 @@ def _page(study: str, table: pd.DataFrame, launches: int, sections: Callable[[Ro
     views = []
     for rows in parts[:launches]:
         first = rows[0]
-        launch = f" (launch {first['launch'] + 1})" * (len(parts) > 1)
         extent = "" if first["whole_launch"] else ", a part of the launch"
         subtitle = f"over {first['cycles']:,} cycles{extent}"
-        views.append(View(f"{study} on {first['kernel']}{launch}", subtitle, sections(rows)))
+        views.append(View(f"{study} on {launch_title(first, len(parts))}", subtitle, sections(rows)))
     return render(views[0].title, views)
 
 
@@ -47,7 +52,7 @@ def _designs(rows: Rows) -> list[Section]:
         smallest = min(exact, key=lambda row: row["area_um2"])
         lead += f" The smallest of them is {smallest['design']}, at {smallest['area_um2']:,.0f} µm²."
     meters = [
-        _meters(rows, "counted_events", "Events counted", "{:,}", "simulated"),
+        _meters(rows, "counted_events", "Event instances counted", "{:,}", "simulated"),
         _meters(rows, "worst_read_error", "Worst read error", "{:.2%}", "simulated"),
         _meters(rows, "area_um2", "Area, µm²", "{:,.0f}", "assumed"),
         _meters(rows, "power_mw", "Power, mW", "{:,.2f}", "assumed"),

@@ -5,6 +5,7 @@ from typing import Any
 
 from cyclestack.explore.difference import Difference, LaunchDifference
 from cyclestack.report.costs import records, source_place, whole_stack
+from cyclestack.report.differences import LEAST_CYCLES, changed_settings, most_changed
 from cyclestack.report.pages.blocks import (
     Block,
     Code,
@@ -22,11 +23,10 @@ from cyclestack.report.pages.launches import origin_of
 from cyclestack.report.pages.page import Page, render
 
 _FIGURES = [Column("before", "A, cycles"), Column("after", "B, cycles"), Column("change", "change", "+,.1f")]
-_LEAST_CYCLES = 0.05  # a smaller change would show as zero
 
 
 def difference_page(difference: Difference, launches: int) -> Page:
-    ranked = sorted(difference.launches, key=lambda each: -abs(each.after.cycles - each.before.cycles))
+    ranked = most_changed(difference)
     subtitle = f"A on {difference.before.gpu.name}, B on {difference.after.gpu.name}"
     views = [
         View(each.name, subtitle, [_answer(each, difference), _code(each), _causes(each, difference)])
@@ -58,7 +58,7 @@ def _answer(launch: LaunchDifference, difference: Difference) -> Section:
         blocks.append(Notes(notes))
     largest = records(launch.components.head(1))[0]
     lead = "No cycle moved."
-    if abs(largest["change"]) >= _LEAST_CYCLES:
+    if abs(largest["change"]) >= LEAST_CYCLES:
         lead = (
             f"B takes {1 / speedup:.1%} of A's time. "
             f"The largest change is {largest['change']:+,.0f} cycles of {largest['component']}."
@@ -67,7 +67,7 @@ def _answer(launch: LaunchDifference, difference: Difference) -> Section:
 
 
 def _code(launch: LaunchDifference) -> Section:
-    changed = records(launch.code[launch.code["change"].abs() >= _LEAST_CYCLES])
+    changed = records(launch.code[launch.code["change"].abs() >= LEAST_CYCLES])
     longest = max((max(row["before"], row["after"]) for row in changed), default=0.0)
     rows = [
         row | _labels(row) | {side: Stack(row[side], longest) for side in ("stack_before", "stack_after")}
@@ -90,10 +90,10 @@ def _causes(launch: LaunchDifference, difference: Difference) -> Section:
     components = [
         row | {"component": Code(row["component"])}
         for row in records(launch.components)
-        if abs(row["change"]) >= _LEAST_CYCLES
+        if abs(row["change"]) >= LEAST_CYCLES
     ]
     tables = [Table("By component", [Column("component", "component"), *_FIGURES], components)]
-    if settings := records(difference.settings.astype(str)):
+    if settings := changed_settings(difference):
         columns = [Column("key", "field"), Column("before", "A"), Column("after", "B")]
         tables.append(Table("GPU fields that differ", columns, settings))
     return Section("Causes", "The GPUs differ." if settings else "Both run on the same GPU.", tables)

@@ -7,6 +7,7 @@ import pandas as pd
 from cyclestack.measure.comparison import KernelComparison
 from cyclestack.report.comparison import TABLE_ERRORS
 from cyclestack.report.costs import by_pc, records
+from cyclestack.report.measured_stacks import MEMORY_WAITS_NOTE
 from cyclestack.report.pages.blocks import (
     Block,
     Code,
@@ -83,8 +84,7 @@ def _stacks(stacks: pd.DataFrame, origin: Origin) -> Table:
         )
     pairs = zip(_sides("of busy", ".1%", origin), _sides("stack", "", origin, "stack_"), strict=True)
     columns = [Column("code", "instruction"), *(column for pair in pairs for column in pair)]
-    note = "Samples do not show cache misses, so a measured wait for memory appears as a dependence."
-    return Table("Instructions that disagree most", columns, rows, note, wide=True)
+    return Table("Instructions that disagree most", columns, rows, MEMORY_WAITS_NOTE, wide=True)
 
 
 def _reasons(reasons: pd.DataFrame, origin: Origin) -> Table:

@@ -25,7 +25,7 @@ from cyclestack.report.pages.blocks import (
     View,
 )
 from cyclestack.report.pages.page import Page, render
-from cyclestack.report.sweeps import shown
+from cyclestack.report.words import counted, shown
 
 _MOST_VALUES_IN_A_LINE = 24  # a parameter with more was drawn at random
 _MOST_PLOTTED_DESIGNS = 5000
@@ -37,7 +37,7 @@ def sweep_page(sweep: Sweep) -> Page:
     sections = [_answer(sweep, origin)]
     if len(sweep.designs):
         sections += [_parameters(sweep, origin), _stacks(sweep, origin)]
-    title = f"Sweep of {sweep.table['design'].nunique():,} designs"
+    title = f"Sweep of {counted(sweep.table['design'].nunique(), 'design')}"
     return render(title, [View(title, f"over {', '.join(sweep.parameters)}", sections)])
 
 
@@ -47,11 +47,11 @@ def _settings(sweep: Sweep, row: Mapping[str, Any]) -> list[str]:
 
 def _answer(sweep: Sweep, origin: Origin) -> Section:
     table, designs, objective = sweep.table, sweep.designs, sweep.objectives[0]
-    counts = f"{table['design'].nunique():,} designs, {table['kernel'].nunique()} kernels"
+    counts = ", ".join(counted(table[noun].nunique(), noun) for noun in ("design", "kernel"))
     tiles = [
         Tile("Points", f"{len(table):,}", detail=counts),
-        Tile("Failed", f"{len(sweep.failures):,}", "points"),
-        Tile("Pareto front", f"{len(sweep.pareto):,}", "designs", detail=f"in {', '.join(sweep.objectives)}"),
+        Tile("Failed points", f"{len(sweep.failures):,}"),
+        Tile("Designs on the Pareto front", f"{len(sweep.pareto):,}", detail=", ".join(sweep.objectives)),
     ]
     blocks: list[Block] = [Tiles(tiles)]
     if failures := [f"{n:,} failed: {reason}" for reason, n in table["error"].value_counts().head(5).items()]:
@@ -94,7 +94,9 @@ def _trade_off(sweep: Sweep, origin: Origin) -> Chart:
 
 def _parameters(sweep: Sweep, origin: Origin) -> Section:
     effects = [
-        row | {"share": Meter(row["variance_share"], f"{row['variance_share']:.0%}")}
+        row
+        | {"share": Meter(row["variance_share"], f"{row['variance_share']:.0%}")}
+        | {end: _level(row["parameter"], row[end]) for end in ("best", "worst")}
         for row in records(sweep.sensitivity)
     ]
     columns = [Column(name, name) for name in ("kernel", "objective", "parameter", "best", "worst")]
@@ -103,6 +105,14 @@ def _parameters(sweep: Sweep, origin: Origin) -> Section:
     return Section(
         "Parameters", "Each kernel's mean cycles at each value, over its mean at all values.", blocks
     )
+
+
+def _level(parameter: str, text: str) -> str:
+    """The table of sensitivities holds a number, a name or a range, each as text."""
+    try:
+        return shown(parameter, float(text))
+    except ValueError:
+        return text
 
 
 def _effects(sweep: Sweep, origin: Origin) -> Iterator[Chart]:

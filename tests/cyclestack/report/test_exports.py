@@ -74,6 +74,7 @@ def test_a_whole_perfetto_trace_holds_every_warp_cycle_once(small_run, transpose
         assert all(one["ts"] + one["dur"] <= next_one["ts"] for one, next_one in pairwise(slices))
         for each in slices:
             cycles[each["cat"]] += each["dur"]
+    assert len({tid for _, tid in tracks}) == len(tracks) > len({pid for pid, _ in tracks}) > 1
     assert cycles == transpose.kernels[0].warp_states.groupby("reason")["warp_cycles"].sum().to_dict()
 
 
@@ -84,5 +85,5 @@ def test_a_perfetto_window_is_cut_to_its_cycles_and_sms(small_run, tmp_path):
     assert (min(s["ts"] for s in slices), max(s["ts"] + s["dur"] for s in slices)) == (900, 1100)
     with pytest.raises(cyclestack.InputError, match="no warp of these SMs runs then"):
         cyclestack.perfetto(output=tmp_path / "t.json", cycles=(10**9, 10**10), **small_run)
-    with pytest.raises(cyclestack.InputError, match="only 1 launches"):
+    with pytest.raises(cyclestack.InputError, match="only 1 launch;"):
         cyclestack.perfetto(output=tmp_path / "t.json", launch_skip=1, **small_run)
