@@ -78,6 +78,13 @@ class RooflinePoint:
         return {level: full_warps / count for level, count in self.transactions.items() if count}
 
 
+@dataclass(frozen=True, eq=False)
+class Roofline:
+    ceilings: tuple[Ceilings, ...]  # one for a GPU, and one for each type of core of the host
+    points: tuple[RooflinePoint, ...] = ()
+    limits: tuple[str, ...] = ()  # what bounds each point, in words
+
+
 def ceilings_of_sweep(
     name: str, kind: str, sweep: pd.DataFrame, warp_gips: float | None, notes: tuple[str, ...]
 ) -> Ceilings:

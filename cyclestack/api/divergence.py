@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Unpack
 
 from cyclestack.analysis.divergence import DivergenceMap, measured_map, simulated_map
-from cyclestack.api.launches import profile_of
 from cyclestack.api.measurements import measurements_of
 from cyclestack.api.options import RunOptions, refuse_options
+from cyclestack.api.run_or_load import run_or_load
 from cyclestack.api.workload import Input, PathLike, input_path
 from cyclestack.errors import InputError
 from cyclestack.measure.measurement import Measurement
@@ -35,7 +35,7 @@ def divergence(
         source = input if isinstance(input, Measurement) else input_path(input)
         maps = tuple(map(measured_map, measurements_of(source, options.get("kernel"))))
     else:
-        maps = tuple(map(simulated_map, profile_of(input, **options).kernels))
+        maps = tuple(map(simulated_map, run_or_load(input, **options).kernels))
     if plot is not None:
         write_graph(max(maps, key=lambda each: each.branches["lanes_lost"].sum()), Path(plot))
     return maps

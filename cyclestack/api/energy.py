@@ -3,7 +3,6 @@
 import re
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from math import ceil
 from pathlib import Path
 from typing import Unpack
@@ -11,8 +10,8 @@ from typing import Unpack
 import pandas as pd
 
 from cyclestack.analysis.estimators import estimates_by_phase, seconds_to_measure
-from cyclestack.api.launches import profile_of
 from cyclestack.api.options import RunOptions
+from cyclestack.api.run_or_load import run_or_load
 from cyclestack.api.workload import GpuChoice, Input, PathLike, choose_gpu
 from cyclestack.errors import CyclestackWarning, InputError
 from cyclestack.isa.files import read_text
@@ -25,25 +24,12 @@ from cyclestack.models.energy import EnergyModel, energy_model_for, load_energy_
 from cyclestack.models.gpu import Gpu
 from cyclestack.models.loading import default_gpu
 from cyclestack.report.energy import energy_by_instruction
+from cyclestack.report.sensed_energy import KernelEnergy
 from cyclestack.sim.energy import idle_watts, priced
-from cyclestack.sim.power_sensor import Sensor, sensor_of
+from cyclestack.sim.power_sensor import sensor_of
 from cyclestack.sim.profile import KernelProfile, Profile
 
 _GAP_IN_MEDIAN_STEPS = 20
-
-
-@dataclass(frozen=True, eq=False)
-class KernelEnergy:
-    """One launch, and what NVML would make of it."""
-
-    kernel: KernelProfile  # priced with the model that was asked for
-    instructions: pd.DataFrame  # pc, text, file, line, source, executed, joules, and each component's joules
-    sensor: Sensor
-    idle_watts: float
-    # estimator, launches, and the lowest, mean and highest joules per launch over the sensor's phase.
-    estimates: pd.DataFrame
-    repeat_launches: int  # back to back, for the synchronised estimator to be within 5%
-    repeat_seconds: float
 
 
 def energy(
@@ -51,7 +37,7 @@ def energy(
 ) -> tuple[KernelEnergy, ...]:
     """Give each launch's energy. `model` names other coefficients: a preset, or a file from `energy_fit`."""
     chosen = None if model is None else load_energy_model(Path(model))
-    profile = profile_of(input, **options)
+    profile = run_or_load(input, **options)
     return tuple(_kernel_energy(each, profile.gpu, chosen) for each in profile.kernels)
 
 

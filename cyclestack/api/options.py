@@ -51,6 +51,7 @@ def refuse_options(options: Mapping[str, object], what: str, *allowed: str) -> N
     """Refuse the options that have a value but no effect on `what`."""
     if unknown := sorted(options.keys() - EventOptions.__annotations__.keys()):
         raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
-    if given := [key for key, value in options.items() if value and key not in ("progress", *allowed)]:
-        flag = _SHORT_FLAGS.get(given[0], f"--{given[0]}")
+    given = [key for key, value in options.items() if value or value == ""]
+    if misplaced := [key for key in given if key not in ("progress", *allowed)]:
+        flag = _SHORT_FLAGS.get(misplaced[0], f"--{misplaced[0]}")
         raise InputError(f"{flag}: does not apply to {what}; leave it out")

@@ -1,20 +1,18 @@
 """`cyclestack.roofline`."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
 from cyclestack.analysis.roofline import (
-    Ceilings,
-    RooflinePoint,
+    Roofline,
     measured_point,
     nominal_ceilings,
     simulated_point,
 )
-from cyclestack.api.launches import profile_of
 from cyclestack.api.measurements import Measurements, measurements_of
 from cyclestack.api.options import RunOptions, refuse_options
 from cyclestack.api.profiles import profiled_gpu
+from cyclestack.api.run_or_load import run_or_load
 from cyclestack.api.workload import Input, PathLike, choose_gpu
 from cyclestack.errors import InputError
 from cyclestack.measure.host.ceilings import host_ceilings
@@ -24,13 +22,6 @@ from cyclestack.models.loading import default_gpu
 from cyclestack.report.roofline_plots import check_plot_path, write_roofline
 from cyclestack.report.verdict import measured_verdict, simulated_verdict
 from cyclestack.sim.profile import KernelProfile, Profile
-
-
-@dataclass(frozen=True, eq=False)
-class Roofline:
-    ceilings: tuple[Ceilings, ...]  # one for a GPU, and one for each type of core of the host
-    points: tuple[RooflinePoint, ...] = ()
-    limits: tuple[str, ...] = ()  # what bounds each point, in words
 
 
 def roofline(
@@ -66,7 +57,7 @@ def roofline(
         points = [measured_point(each) for each in measured]
         kernels: tuple[KernelProfile, ...] = ()
         if input is not None:
-            profile = profile_of(input, **options)
+            profile = run_or_load(input, **options)
             gpu, kernels = profile.gpu, profile.kernels
         else:
             refuse_options(options, "a roofline with no INPUT", "gpu", "overrides", "kernel")

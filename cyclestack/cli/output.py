@@ -1,10 +1,9 @@
 """Results go to standard output; progress and warnings go to standard error."""
 
 import json
-import re
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -17,7 +16,6 @@ if TYPE_CHECKING:
     from rich.console import Console, RenderableType
 
 PIPED_COLUMNS = 160  # a file or a pipe has no width of its own
-_FIGURE = re.compile(r"[-+]?\d[\d,.]*(%| \w?J)?|-|yes|no")
 
 
 def print_json(document: Mapping[str, object]) -> None:
@@ -40,26 +38,9 @@ def print_view(view: "RenderableType") -> None:
 
 
 def print_rows(rows: Sequence[Mapping[str, object]]) -> None:
-    """Print a plain table, with numbers to the right and a blank for None."""
-    from rich.table import Column, Table
+    from cyclestack.report.tables import table_of
 
-    columns = [
-        Column(name, justify="right" if _all_figures(row[name] for row in rows) else "left", overflow="fold")
-        for name in (rows[0] if rows else ())
-    ]
-    table = Table(*columns, box=None, pad_edge=False, header_style="dim")
-    for row in rows:
-        table.add_row(*("" if cell is None else str(cell) for cell in row.values()))
-    print_view(table)
-
-
-def _all_figures(cells: Iterable[object]) -> bool:
-    figures = [
-        isinstance(cell, int | float) or _FIGURE.fullmatch(str(cell))
-        for cell in cells
-        if cell not in (None, "")
-    ]
-    return bool(figures) and all(figures)
+    print_view(table_of(rows))
 
 
 def save_page(result: Any, path: Path | None) -> None:

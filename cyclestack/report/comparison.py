@@ -12,6 +12,7 @@ from rich.text import Text
 from cyclestack.measure.comparison import KernelComparison
 from cyclestack.report.costs import by_pc, records
 from cyclestack.report.measured_stacks import MEMORY_WAITS_NOTE
+from cyclestack.report.tables import bare_table
 from cyclestack.report.terminal import BAR_CELLS, Bar, Legend
 from cyclestack.report.words import shown
 
@@ -69,7 +70,7 @@ def _section(title: str, body: RenderableType) -> Iterator[RenderableType]:
 def _table(figures: Sequence[str], *others: Column | str) -> Table:
     columns = [Column(name, justify="right", no_wrap=True) for name in figures]
     columns += [Column(each, overflow="fold") if isinstance(each, str) else each for each in others]
-    return Table(*columns, box=None, pad_edge=False, header_style="dim")
+    return bare_table(*columns)
 
 
 def _errors(launch: KernelComparison) -> Table:

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from cyclestack.explore.difference import Difference, LaunchDifference
 from cyclestack.report.costs import records, source_place, whole_stack
+from cyclestack.report.tables import bare_table
 from cyclestack.report.terminal import Bar, Legend
 from cyclestack.report.words import shown
 
@@ -97,7 +98,7 @@ def _label(row: Mapping[str, Any]) -> str:
 
 def _changes(heading: str, rows: list[tuple[Mapping[str, Any], str]]) -> Table:
     figures = (Column(name, justify="right", no_wrap=True) for name in ("change", "A", "B"))
-    table = Table(*figures, Column(heading, overflow="fold"), box=None, pad_edge=False, header_style="dim")
+    table = bare_table(*figures, Column(heading, overflow="fold"))
     for row, label in rows:
         table.add_row(f"{row['change']:+,.1f}", f"{row['before']:,.1f}", f"{row['after']:,.1f}", Text(label))
     return table

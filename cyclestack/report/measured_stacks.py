@@ -9,6 +9,7 @@ from rich.text import Text
 
 from cyclestack.measure.blame.stacks import MeasuredStacks
 from cyclestack.report.costs import by_pc, records, source_place
+from cyclestack.report.tables import bare_table
 from cyclestack.report.terminal import BAR_CELLS, Bar, Legend
 
 MEMORY_WAITS_NOTE = "Samples do not show cache misses, so a measured wait for memory appears as a dependence."
@@ -66,15 +67,12 @@ def _launch_view(launch: MeasuredStacks, top: int) -> Iterator[RenderableType]:
 
 
 def _table(rows: Sequence[dict[str, Any]], busy: float) -> Table:
-    table = Table(
+    table = bare_table(
         Column("share", justify="right", no_wrap=True),
         Column("cycles", justify="right", no_wrap=True),
         Column("stack", width=BAR_CELLS, no_wrap=True),
         Column("pc", no_wrap=True),
         Column("code, and where most of its stall was sampled", overflow="fold", ratio=1),
-        box=None,
-        pad_edge=False,
-        header_style="dim",
     )
     for row in rows:
         lines = [Text(row["text"])]

@@ -7,6 +7,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from cyclestack.measure.measurement import Measurement
+from cyclestack.report.tables import bare_table
 
 _FIGURES = {"cycles": "cycles", "duration_ns": "ns", "watts": "watts", "samples": "samples"}
 
@@ -31,7 +32,7 @@ def measurements_document(measurements: Sequence[Measurement]) -> dict[str, Any]
 
 def measurements_view(measurements: Sequence[Measurement]) -> Table:
     figures = (Column(heading, justify="right") for heading in _FIGURES.values())
-    table = Table(*figures, "kernel", "launch file", box=None, pad_edge=False, header_style="dim")
+    table = bare_table(*figures, "kernel", "launch file")
     table.title, table.title_justify, table.title_style = (
         f"Measured on {measurements[0].device}",
         "left",

@@ -11,6 +11,7 @@ from rich.text import Text
 from cyclestack.explore.results import SWEEP_FORMAT, Sweep
 from cyclestack.explore.store import point_path
 from cyclestack.report.costs import records
+from cyclestack.report.tables import bare_table
 from cyclestack.report.words import shown
 
 _REASONS_SHOWN = 3
@@ -78,7 +79,7 @@ def _next_steps(sweep: Sweep) -> Iterator[RenderableType]:
 
 def _table(frame: pd.DataFrame) -> Table:
     columns = (Column(Text(name), justify="right", overflow="fold") for name in frame.columns)
-    table = Table(*columns, box=None, pad_edge=False, header_style="dim")
+    table = bare_table(*columns)
     for row in records(frame):
         table.add_row(*(Text(shown(*cell)) for cell in row.items()))
     return table

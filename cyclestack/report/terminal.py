@@ -22,6 +22,7 @@ from cyclestack.report.costs import (
     whole_stack,
 )
 from cyclestack.report.energy import energy_sentence
+from cyclestack.report.tables import bare_table
 from cyclestack.report.words import counted
 from cyclestack.sim.profile import KernelProfile, Profile
 
@@ -142,15 +143,12 @@ def _verdict(kernel: KernelProfile, costliest: Mapping[str, Any], gpu: Gpu) -> I
 
 
 def _table(share: str, key: str, code: str) -> Table:
-    return Table(
+    return bare_table(
         Column(share, justify="right", no_wrap=True),
         Column("cycles", justify="right", no_wrap=True),
         Column("stack", width=BAR_CELLS, no_wrap=True),
         Column(key, no_wrap=True),
         Column(code, overflow="fold", ratio=1),
-        box=None,
-        pad_edge=False,
-        header_style="dim",
     )
 
 

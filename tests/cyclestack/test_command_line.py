@@ -59,7 +59,9 @@ def test_the_shared_options_reach_the_function_under_its_keywords(monkeypatch):
     assert refusal_of("run", "example:saxpy", *words) == f"error: {given}\n"
 
 
-@pytest.mark.parametrize("words", [["--set", "sm_count=2"], ["-I", "."], ["-D", "A"], ["--full"]])
+@pytest.mark.parametrize(
+    "words", [["--set", "sm_count=2"], ["-I", "."], ["-D", "A"], ["--full"], ["--kernel", ""]]
+)
 def test_an_option_with_no_effect_is_named_as_it_was_typed(words):
     assert refusal_of("roofline", "--host", *words).startswith(f"error: {words[0]}: does not apply")
 

@@ -1,4 +1,4 @@
-"""From an INPUT to launches to analyse: those of a saved result, of a measured profile, or of a new run."""
+"""For the commands whose INPUT may be a kernel to simulate, or a result."""
 
 from dataclasses import replace
 from typing import Unpack
@@ -12,7 +12,7 @@ from cyclestack.report.result_file import load
 from cyclestack.sim.profile import Profile
 
 
-def profile_of(input: Input | Profile, **options: Unpack[RunOptions]) -> Profile:
+def run_or_load(input: Input | Profile, **options: Unpack[RunOptions]) -> Profile:
     if not isinstance(input, Profile) and kind_of(input_path(input)) is not Kind.RESULT:
         return run(input, **options)
     refuse_options(options, "a result, which is simulated already", "kernel")
