@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Protocol, TypeAlias
 
+from cyclestack.api.file_kinds import Kind, refuse_kinds
 from cyclestack.errors import InputError
-from cyclestack.examples import EXAMPLE_PREFIX, example_source
+from cyclestack.examples import EXAMPLE_PREFIX, example_names, example_source
 from cyclestack.isa.names import kernel_filter, no_kernel_error
 from cyclestack.isa.program import Program
 from cyclestack.isa.reader import read_program
@@ -39,7 +40,18 @@ def input_path(input: Input) -> Path:
     )
 
 
+def code_path(input: Input) -> Path:
+    """As `input_path`, for a command that needs code or a trace."""
+    path = input_path(input)
+    if not os.path.lexists(path) and (name := path.name.removesuffix(".cu")) in example_names():
+        raise InputError(f"{path}: no such file; for the bundled kernel, write {EXAMPLE_PREFIX}{name}")
+    refuse_kinds(path, (Kind.RESULT, Kind.SWEEP, Kind.DESCRIPTION), "GPU code")
+    return path
+
+
 def choose_gpu(gpu: PathLike | Gpu, overrides: Mapping[str, object] | None = None) -> Gpu:
+    if overrides and not isinstance(overrides, Mapping):
+        raise InputError('overrides: not a mapping; write it as in {"l2.size_bytes": "20MiB"}')
     if isinstance(gpu, Gpu):
         return gpu.override(overrides) if overrides else gpu
     if is_profile(Path(gpu)) and str(gpu) not in PRESETS:
@@ -52,10 +64,10 @@ def choose_gpu(gpu: PathLike | Gpu, overrides: Mapping[str, object] | None = Non
 def read_code(
     path: Path, gpu: Gpu | None, kernel: str | None, include_dirs: Sequence[PathLike], defines: Sequence[str]
 ) -> Program:
-    if isinstance(include_dirs, str) or isinstance(defines, str):
-        raise InputError(
-            'include_dirs and defines: a bare string would be read letter by letter; write ["..."]'
-        )
+    for keyword, given, sample in (("include_dirs", include_dirs, "DIR"), ("defines", defines, "NAME=VALUE")):
+        # A string would be read letter by letter, and a mapping would lose its values.
+        if isinstance(given, str | os.PathLike | Mapping):
+            raise InputError(f'{keyword}: a {type(given).__name__} is not a list; write ["{sample}"]')
     if is_profile(path):
         from cyclestack.api.profiles import profiled_launches, profiled_program
 

@@ -8,9 +8,10 @@ from typing import Annotated, Any
 import typer
 
 import cyclestack
+from cyclestack.api.options import EventOptions
 from cyclestack.cli import options
 from cyclestack.cli.output import print_json, print_rows, print_view, progress_bar, save_page
-from cyclestack.report.counter_studies import DESIGN_FIGURES, spelt
+from cyclestack.report.counter_studies import DESIGN_FIGURES, launch_title, spelt
 
 
 def command(
@@ -24,51 +25,38 @@ def command(
         Path | None, typer.Option(metavar="FILE", help="Write the first launch's waveform.")
     ] = None,
     vcd_cycles: Annotated[str, typer.Option(metavar="FIRST:UNTIL", help="The waveform's cycles.")] = "0:5000",
-    clock: options.Clock = None,
-    signals: options.Signals = None,
-    launch: options.Launch = None,
-    gpu: options.GpuChoice = None,
-    settings: options.Settings = None,
-    kernel: options.KernelPattern = None,
-    include_dirs: options.IncludeDirs = None,
-    defines: options.Defines = None,
-    full: options.Full = False,
+    *,
+    source: EventOptions,
     html: options.Html = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Run a kernel's events, or your own, through counter designs, and show what each loses and costs."""
-    options.check_writable(vcd, input, launch, gpu, *(designs or ()), *(more_designs or ()))
-    options.check_writable(html, input, launch, gpu, vcd, *(designs or ()), *(more_designs or ()))
+    designs = [*(designs or ()), *(more_designs or ())]
+    options.check_writable(vcd, *options.files_read(input, source), *designs)
+    options.check_writable(html, *options.files_read(input, source), *designs, vcd)
     with progress_bar() as progress:
         table = cyclestack.counters_replay(
             input,
-            [*(designs or ()), *(more_designs or ())],
+            designs,
             vcd=vcd,
             vcd_cycles=options.parse_window("--vcd-cycles", vcd_cycles),
-            clock=clock,
-            signals=signals,
-            launch=launch,
-            gpu=gpu,
-            overrides=options.parse_settings(settings),
-            kernel=kernel,
-            include_dirs=include_dirs or (),
-            defines=defines or (),
-            full=full,
             progress=progress,
+            **source,
         )
     save_page(table, html)
     rows = table.to_dict("records")
     if as_json:
-        print_json({"format": 1, "results": rows})
+        print_json({"results": rows})
         return
     for _, results in groupby(rows, lambda row: row["launch"]):
-        _print_launch(list(results))
+        _print_launch(list(results), table["launch"].nunique())
 
 
-def _print_launch(results: list[Mapping[str, Any]]) -> None:
+def _print_launch(results: list[Mapping[str, Any]], launches: int) -> None:
     first = results[0]
     part = "" if first["whole_launch"] else ", a part of the launch (--full simulates it all)"
-    print_view(f"{first['kernel']}: {first['events']:,} events over {first['cycles']:,} cycles{part}")
+    heading = launch_title(first, launches)
+    print_view(f"{heading}: {first['events']:,} events over {first['cycles']:,} cycles{part}")
     names = [result["design"] for result in results]
     titles = names if len(set(names)) == len(names) else [f"{n}: {name}" for n, name in enumerate(names, 1)]
     print_rows(

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cyclestack.errors import CyclestackWarning
+from cyclestack.report import JSON_FORMAT
 
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
@@ -17,8 +18,8 @@ if TYPE_CHECKING:
 PIPED_COLUMNS = 160  # a file or a pipe has no width of its own
 
 
-def print_json(document: object) -> None:
-    print(json.dumps(document, allow_nan=False, default=_plain))
+def print_json(document: Mapping[str, object]) -> None:
+    print(json.dumps({"format": JSON_FORMAT, **document}, allow_nan=False, default=_plain))
 
 
 def _plain(value: Any) -> object:
@@ -37,19 +38,9 @@ def print_view(view: "RenderableType") -> None:
 
 
 def print_rows(rows: Sequence[Mapping[str, object]]) -> None:
-    """Print a plain table, with numbers to the right and a blank for None."""
-    from rich.table import Column, Table
+    from cyclestack.report.tables import table_of
 
-    numeric = {name for row in rows for name, cell in row.items() if isinstance(cell, int | float)}
-    textual = {name for row in rows for name, cell in row.items() if isinstance(cell, str)}
-    columns = [
-        Column(name, justify="right" if name in numeric - textual else "left", overflow="fold")
-        for name in (rows[0] if rows else ())
-    ]
-    table = Table(*columns, box=None, pad_edge=False, header_style="dim")
-    for row in rows:
-        table.add_row(*("" if cell is None else str(cell) for cell in row.values()))
-    print_view(table)
+    print_view(table_of(rows))
 
 
 def save_page(result: Any, path: Path | None) -> None:

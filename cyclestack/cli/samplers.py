@@ -6,9 +6,10 @@ from typing import Annotated
 import typer
 
 import cyclestack
+from cyclestack.api.options import RunOptions
 from cyclestack.cli import options
 from cyclestack.cli.output import print_json, print_rows, print_view, progress_bar, save_page
-from cyclestack.report.counter_studies import SAMPLER_FIGURES, SAMPLER_NOTE
+from cyclestack.report.counter_studies import SAMPLER_FIGURES, SAMPLER_NOTE, launch_title
 
 
 def command(
@@ -25,18 +26,13 @@ def command(
     cost: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The cost model's figures, as TOML.")
     ] = None,
-    launch: options.Launch = None,
-    gpu: options.GpuChoice = None,
-    settings: options.Settings = None,
-    kernel: options.KernelPattern = None,
-    include_dirs: options.IncludeDirs = None,
-    defines: options.Defines = None,
-    full: options.Full = False,
+    *,
+    run: RunOptions,
     html: options.Html = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Score a TEA sampler, a PC sampler and a tagging sampler against the exact cycle stacks."""
-    options.check_writable(html, input, launch, gpu, cost)
+    options.check_writable(html, *options.files_read(input, run), cost)
     with progress_bar() as progress:
         table = cyclestack.samplers(
             input,
@@ -44,23 +40,17 @@ def command(
             max_samples=max_samples,
             seed=seed,
             cost=cost,
-            launch=launch,
-            gpu=gpu,
-            overrides=options.parse_settings(settings),
-            kernel=kernel,
-            include_dirs=include_dirs or (),
-            defines=defines or (),
-            full=full,
             progress=progress,
+            **run,
         )
     save_page(table, html)
     if as_json:
-        print_json({"format": 1, "results": table.to_dict("records")})
+        print_json({"results": table.to_dict("records")})
         return
     for _, results in table.groupby("launch"):
         rows = [row for _, part in results.groupby("sampler", sort=False) for row in part.to_dict("records")]
         part = "" if rows[0]["whole_launch"] else ", a part of the launch (--full simulates it all)"
-        print_view(f"{rows[0]['kernel']}: {rows[0]['cycles']:,} cycles{part}")
+        print_view(f"{launch_title(rows[0], table['launch'].nunique())}: {rows[0]['cycles']:,} cycles{part}")
         print_rows(
             [
                 {title: format(row[key], spec) for key, (title, spec) in SAMPLER_FIGURES.items()}

@@ -11,8 +11,10 @@ from rich.text import Text
 
 from cyclestack.measure.comparison import KernelComparison
 from cyclestack.report.costs import by_pc, records
-from cyclestack.report.document import JSON_FORMAT
+from cyclestack.report.measured_stacks import MEMORY_WAITS_NOTE
+from cyclestack.report.tables import bare_table
 from cyclestack.report.terminal import BAR_CELLS, Bar, Legend
+from cyclestack.report.words import shown
 
 TABLE_ERRORS = {
     "stall_table": "stalls by instruction and reason",
@@ -30,7 +32,7 @@ def comparison_document(comparisons: Sequence[KernelComparison]) -> dict[str, An
     kernels = [
         {each.name: plain(getattr(launch, each.name)) for each in fields(launch)} for launch in comparisons
     ]
-    return {"format": JSON_FORMAT, "kernels": kernels}
+    return {"kernels": kernels}
 
 
 def comparison_view(comparisons: Sequence[KernelComparison], top: int) -> Group:
@@ -68,7 +70,7 @@ def _section(title: str, body: RenderableType) -> Iterator[RenderableType]:
 def _table(figures: Sequence[str], *others: Column | str) -> Table:
     columns = [Column(name, justify="right", no_wrap=True) for name in figures]
     columns += [Column(each, overflow="fold") if isinstance(each, str) else each for each in others]
-    return Table(*columns, box=None, pad_edge=False, header_style="dim")
+    return bare_table(*columns)
 
 
 def _errors(launch: KernelComparison) -> Table:
@@ -119,7 +121,7 @@ def _stacks(stacks: pd.DataFrame, top: int) -> Group:
     legends = Table.grid(padding=(0, 2))
     for side, whole in zip(sides, wholes, strict=True):
         legends.add_row(Text(side, "dim"), Legend(whole, 1))
-    return Group(table, legends)
+    return Group(table, legends, Text(MEMORY_WAITS_NOTE, "dim"))
 
 
 def _counters(rows: pd.DataFrame) -> Table:
@@ -128,9 +130,6 @@ def _counters(rows: pd.DataFrame) -> Table:
         error = "" if row["error"] is None else f"{row['error']:+.1%}"
         if ".pct" in row["metric"]:
             error = error.replace("%", " points")
-        table.add_row(_figure(row["measured"]), _figure(row["simulated"]), error, row["metric"])
+        figures = (shown("count", row[side]) for side in ("measured", "simulated"))
+        table.add_row(*figures, error, row["metric"])
     return table
-
-
-def _figure(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"

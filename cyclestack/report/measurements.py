@@ -7,7 +7,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from cyclestack.measure.measurement import Measurement
-from cyclestack.report.document import JSON_FORMAT
+from cyclestack.report.tables import bare_table
 
 _FIGURES = {"cycles": "cycles", "duration_ns": "ns", "watts": "watts", "samples": "samples"}
 
@@ -27,12 +27,12 @@ def _summary(measurement: Measurement) -> dict[str, Any]:
 
 
 def measurements_document(measurements: Sequence[Measurement]) -> dict[str, Any]:
-    return {"format": JSON_FORMAT, "kernels": [_summary(each) for each in measurements]}
+    return {"kernels": [_summary(each) for each in measurements]}
 
 
 def measurements_view(measurements: Sequence[Measurement]) -> Table:
     figures = (Column(heading, justify="right") for heading in _FIGURES.values())
-    table = Table(*figures, "kernel", "launch file", box=None, pad_edge=False, header_style="dim")
+    table = bare_table(*figures, "kernel", "launch file")
     table.title, table.title_justify, table.title_style = (
         f"Measured on {measurements[0].device}",
         "left",
