@@ -54,7 +54,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(read_text(path))
     except ValueError as error:  # bad syntax, or an integer of thousands of digits
-        raise InputError(f"{path}: not valid TOML: {error}") from None
+        raise InputError(f"{path}: not valid TOML: {error}; mend that line") from None
     except RecursionError:
         raise InputError(f"{path}: its arrays or tables nest hundreds deep; close the brackets") from None
 

@@ -21,7 +21,7 @@ def derive_metrics(totals: Array, cycles: int, gpu: Gpu) -> dict[str, float]:
         "smsp__inst_executed.sum": totals[events.PIPE_ISSUES : events.THREAD_INSTRUCTIONS].sum(),
         "smsp__thread_inst_executed_pred_on.sum": totals[events.THREAD_INSTRUCTIONS],
         "sm__warps_launched.sum": totals[events.WARPS_LAUNCHED],
-        "l1tex__data_pipe_lsu_wavefronts_mem_shared.sum": totals[events.SHARED_WAVEFRONTS],
+        "memory_l1_wavefronts_shared": totals[events.SHARED_WAVEFRONTS],
         "l1tex__t_sectors.sum": l1_sectors,
         "lts__t_sectors.sum": l2_sectors,
         "dram__bytes_read.sum": read_bytes,

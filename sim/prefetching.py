@@ -38,8 +38,7 @@ def prefetch_sm(machine: Record, sm: Record, pool: Array, end_cycle: int) -> Non
         _prefetch_bytes(sm.schedulers[number], 0, _GATES + hardware.gates * _GATE_BYTES)
         _prefetch_bytes(sm.schedulers[number].l0, 0, _CODE_BYTES)
     _prefetch_bytes(sm.blocks, 0, hardware.blocks_per_sm * sm.blocks.itemsize)
-
-    _prefetch_bytes(sm.arrivals[sm.arrivals_head % len(sm.arrivals)], 0, 1)
+    prefetch(sm.arrivals[sm.arrivals_head % len(sm.arrivals)], 0)
 
     returning = stuck = 0
     for queue in range(hardware.return_queues):
@@ -87,12 +86,8 @@ def _prefetch_warps(machine: Record, sm: Record, scheduler: Record, stuck: int, 
     expected = 0
     for position in range(scheduler.positions):
         slot = position * machine.hardware.schedulers + scheduler.number
-        expected |= (
-            int(
-                scheduler.wake[position] < end_cycle or not stuck >> slot % machine.hardware.return_queues & 1
-            )
-            << position
-        )
+        is_stuck = stuck >> slot % machine.hardware.return_queues & 1
+        expected |= int(scheduler.wake[position] < end_cycle or not is_stuck) << position
     remaining = expected
     while remaining:
         _prefetch_bytes(warp_at(machine, sm, scheduler, lowest_bit(remaining)), 0, _WARP_BYTES)

@@ -50,6 +50,9 @@ class KernelProfile:
     energy: pd.DataFrame | None = None
     energy_model: str = ""  # the GPU that the coefficients were fitted on
 
+    def __repr__(self) -> str:
+        return f"<KernelProfile {self.name}: {self.cycles:,} cycles>"
+
     @property
     def warp_instructions(self) -> int:
         return int(self.instructions["executed"].sum())
@@ -70,3 +73,6 @@ class Profile:
     gpu: Gpu
     input_sha256: str
     version: str
+
+    def __repr__(self) -> str:
+        return f"<Profile on {self.gpu.name}: {', '.join(map(repr, self.kernels))}>"

@@ -65,10 +65,6 @@ class Simulation:
         plan.sharing.apply_to(self.machine.state)
         self._quantum_cycles = min(quantum_cycles or NEVER, self.machine.quantum_cycles)
         self._supply = Supply(self.machine, trace, plan.open(trace), plan.blocks)
-        machine = self.machine
-        self._advance_sm = specialised(
-            advance_sm, machine.states, machine.sms, 0, self._supply.pool, machine.ways, 0
-        )
         self._checkpoints: list[Recording] = []
         self._start_cycle = self._end_cycle = 0
         self._tick: simpy.Event = self.env.timeout(0)
@@ -90,8 +86,10 @@ class Simulation:
         self.env.process(self._memory_system())
         self.env.process(self._recorder())
         self.env.process(self._dispatcher())
-        for index in range(len(self.machine.sms)):
-            self.env.process(self._sm(index))
+        machine = self.machine
+        advance = specialised(advance_sm, machine.states, machine.sms, 0, self._supply.pool, machine.ways, 0)
+        for index in range(len(machine.sms)):
+            self.env.process(self._sm(index, advance))
         self.env.run(until=self.finished)
         self._hand_over(NEVER)
         final = Recording.of(self.machine, int(self.machine.state.dispatcher.last_exit))
@@ -114,11 +112,8 @@ class Simulation:
             yield self._tick
 
     def _dispatcher(self) -> Process:
-        machine, supply, completed = (
-            self.machine,
-            self._supply,
-            self.machine.states["dispatcher"]["completed"],
-        )
+        machine, supply = self.machine, self._supply
+        completed = machine.states["dispatcher"]["completed"]
         while True:
             while need := dispatch(machine.states, machine.sms, supply.pool):
                 if need == NEEDS_BLOCKS:
@@ -130,18 +125,17 @@ class Simulation:
                 return
             yield self._tick
 
-    def _sm(self, index: int) -> Process:
+    def _sm(self, index: int, advance: Callable[..., None]) -> Process:
         states, sms, ways, supply = self.machine.states, self.machine.sms, self.machine.ways, self._supply
-        advance = self._advance_sm
         while True:
             advance(states, sms, index, supply.pool, ways, self._end_cycle)
             yield self._tick
 
     def _recorder(self) -> Process:
         states = self.machine.states
-        issued, logged, spanned = states["issued"], states["log_count"], states["span_count"]
+        issued, spanned = states["issued"], states["span_count"]
+        logged, early = states["log_count"], states["early_count"]
         due = [*self.plan.checkpoints, NEVER]
-        early = states["early_count"]
         held_back = 0
         while True:
             if logged[0] + early[0] > held_back + _BATCH_ROWS or spanned[0] > _BATCH_ROWS:

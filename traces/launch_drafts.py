@@ -59,7 +59,8 @@ def _arguments(parameter: Parameter, name: str, threads: int) -> Iterator[tuple[
         yield {"name": name, "type": type_name, "count": threads, **fill}, remark
     else:
         value = 1.0 if "f" in type_name else min(threads, 2**31 - 1) if size >= 4 else 1
-        yield {"name": name, "type": type_name, "value": value}, ""
+        remark = "placeholder: one for each thread; a side of a matrix is less" if value == threads else ""
+        yield {"name": name, "type": type_name, "value": value}, remark
 
 
 def format_launches(drafts: Sequence[LaunchDraft], heading: str) -> str:

@@ -1,23 +1,22 @@
 """How near each of the GPU's throughput limits a launch came: the roofline's roofs, and each pipe."""
 
-from cyclestack.analysis.roofline import nominal_ceilings, roof_shares, simulated_point
+from cyclestack.analysis.roofline import LEVELS, nominal_ceilings, roof_label, roof_shares, simulated_point
 from cyclestack.models.gpu import Gpu
 from cyclestack.sim.profile import KernelProfile
 from cyclestack.traces.trace import WARP_LANES
 
-_ROOFS = {
-    "issue": "instruction issue",
-    "dram": "DRAM bandwidth",
-    "l2": "L2 bandwidth",
-    "l1": "L1 and shared-memory bandwidth",
-    "tensor": "tensor cores",
-}
+_ROOFS = ("issue", "dram", "l2", "l1", "tensor")  # the others are counted by pipe
+
+
+def unit_of(roof: str) -> str:
+    named = {"l1": "L1 and shared-memory bandwidth", "issue": "instruction issue", "tensor": "tensor cores"}
+    return named.get(roof, f"{roof_label(roof)} {'bandwidth' if roof in LEVELS else 'throughput'}")
 
 
 def utilisation(launch: KernelProfile, gpu: Gpu) -> dict[str, float]:
     """Give the share of its peak that each unit in use reached over the launch, the busiest first."""
     roofs = roof_shares(simulated_point(launch, gpu), nominal_ceilings(gpu))
-    shares = {unit: roofs.get(name, 0.0) for name, unit in _ROOFS.items()} | _pipe_shares(launch, gpu)
+    shares = {unit_of(roof): roofs.get(roof, 0.0) for roof in _ROOFS} | _pipe_shares(launch, gpu)
     return {unit: share for unit, share in sorted(shares.items(), key=lambda each: -each[1]) if share}
 
 

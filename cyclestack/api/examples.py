@@ -7,7 +7,7 @@ import pandas as pd
 
 from cyclestack.errors import InputError
 from cyclestack.examples import example_names, example_source
-from cyclestack.isa.files import read_bytes, read_text, replacing
+from cyclestack.isa.files import make_folder, read_bytes, read_text, replacing
 
 
 def examples(folder: str | os.PathLike[str] | None = None) -> pd.DataFrame:
@@ -29,10 +29,7 @@ def _copy(files: list[Path], folder: Path) -> None:
     for copy, content in contents.items():
         if copy.exists() and read_bytes(copy) != content:
             raise InputError(f"{copy}: exists and differs from the example; choose another folder")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{folder}: cannot be made a folder: {error.strerror}; choose another") from None
+    make_folder(folder)
     for copy, content in contents.items():
         with replacing(copy) as scratch:
             scratch.write_bytes(content)

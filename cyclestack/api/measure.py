@@ -10,7 +10,7 @@ from cyclestack.errors import CyclestackWarning, InputError
 from cyclestack.examples import example_names, example_source
 from cyclestack.isa.compiler import assemble_ptx, compile_cuda
 from cyclestack.isa.elf import is_cubin
-from cyclestack.isa.files import read_bytes, read_text, replacing
+from cyclestack.isa.files import make_folder, read_bytes, read_text, replacing
 from cyclestack.measure.hardware.collecting import Progress, collect, open_device
 from cyclestack.measure.hardware.driver import Device
 from cyclestack.measure.hardware.jobs import Job, prepare_jobs
@@ -85,10 +85,7 @@ def _image(
 
 
 def _suite_jobs(gpu: Device, folder: Path) -> Iterator[Job]:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{folder}: cannot be made a folder: {error.strerror}; choose another") from None
+    make_folder(folder)
     launch_files = defaultdict(list)
     for benchmark in suite_for(gpu.attributes["multiprocessor_count"], gpu.attributes["l2_cache_size"]):
         launch_files[benchmark.source].append(benchmark.write_launch(folder / f"{benchmark.name}.toml"))

@@ -3,14 +3,12 @@
 from collections.abc import Mapping
 
 from cyclestack.analysis.roofline import (
-    LEVELS,
     Ceilings,
     RooflinePoint,
     nominal_ceilings,
-    roof_label,
     roof_shares,
 )
-from cyclestack.analysis.utilisation import utilisation
+from cyclestack.analysis.utilisation import unit_of, utilisation
 from cyclestack.models.gpu import Gpu
 from cyclestack.report.causes import BUSY, ISSUE, OUTSIDE, cycles_by_cause
 from cyclestack.report.costs import whole_stack
@@ -40,7 +38,7 @@ def simulated_verdict(kernel: KernelProfile, gpu: Gpu) -> str:
 
 def measured_verdict(point: RooflinePoint, gpu: Gpu) -> str:
     """A point has no stacks and no counts by pipe, so only a unit with a roof can be named."""
-    used = {_unit_of(roof): share for roof, share in roof_shares(point, nominal_ceilings(gpu)).items()}
+    used = {unit_of(roof): share for roof, share in roof_shares(point, nominal_ceilings(gpu)).items()}
     return _unit_verdict(used, outside=0.0) or (
         "Bound by none of the roofs: by latency, too little parallel work, or a pipe that has no roof."
     )
@@ -48,7 +46,7 @@ def measured_verdict(point: RooflinePoint, gpu: Gpu) -> str:
 
 def nearest_roof(point: RooflinePoint, ceilings: Ceilings) -> str:
     roof, share = _busiest(roof_shares(point, ceilings))
-    sentence = f"The nearest of the {ceilings.kind} ceilings is {_unit_of(roof)}, at {share:.0%}."
+    sentence = f"The nearest of the {ceilings.kind} ceilings is {unit_of(roof)}, at {share:.0%}."
     if not point.flops:
         sentence += " With no FLOPs, the launch is on the instruction roofline only."
     return sentence
@@ -67,8 +65,3 @@ def _unit_verdict(used: Mapping[str, float], outside: float) -> str | None:
 
 def _busiest(shares: Mapping[str, float]) -> tuple[str, float]:
     return max(shares.items(), key=lambda each: each[1], default=("", 0.0))
-
-
-def _unit_of(roof: str) -> str:
-    named = {"l1": "L1 and shared-memory bandwidth", "issue": "instruction issue", "tensor": "tensor cores"}
-    return named.get(roof, f"{roof_label(roof)} {'bandwidth' if roof in LEVELS else 'throughput'}")

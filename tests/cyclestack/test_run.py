@@ -157,3 +157,9 @@ def test_every_public_trace_runs():
         kernels = json_of("run", folder)["kernels"]
         assert len(kernels) == len(list(folder.glob("kernel-*"))), folder
         assert all(kernel["cycles"] > kernel["outside"]["launch"] for kernel in kernels), folder
+
+
+def test_an_array_of_doubles_for_floats_is_pointed_out():
+    launch = {"grid": 1, "block": 32, "args": [32, np.float32(2), np.ones(32), np.ones(32, np.float32)]}
+    with pytest.warns(cyclestack.CyclestackWarning, match=r"args\[2\].*make it float32"):
+        cyclestack.run("example:saxpy", launch=launch)

@@ -1,9 +1,10 @@
 """A launch's arguments as the bytes that the kernel reads, checked against its parameters."""
 
+import warnings
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from cyclestack.errors import InputError
+from cyclestack.errors import CyclestackWarning, InputError
 from cyclestack.isa.program import Kernel, Parameter
 from cyclestack.isa.sizes import POINTER_BYTES
 from cyclestack.traces.elements import ELEMENTS
@@ -105,6 +106,10 @@ def _check(kernel: Kernel, parameters: tuple[Parameter, ...], placed: list[_Plac
                 f"{origin}: {argument.label} is {argument.type}, but parameter {number} is "
                 f"{spelt(parameter)}: {signature}; fix the type or the order of the arguments"
             )
+        # Buffers are often cast, but this one is what NumPy's default type leads to.
+        if (argument.type, parameter.type) == ("f64*", "f32*"):
+            cause = f"{argument.label} holds f64, which the kernel will read as f32"
+            warnings.warn(f"{origin}: {cause}; make it float32", CyclestackWarning, stacklevel=2)
         unmet.pop(number, None)
     # A parameter of one byte may be an empty struct, such as a functor.
     if missing := [
