@@ -13,6 +13,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "InputError": "cyclestack.errors",
+    "CyclestackWarning": "cyclestack.errors",
     "Measurement": "cyclestack.measure.measurement",
     "Profile": "cyclestack.sim.profile",
     "read_measurements": "cyclestack.measure.reading",

@@ -11,6 +11,7 @@ from command_line import invoke, json_of, refusal_of
 from shared_data import shared
 
 import cyclestack
+from cyclestack.errors import CyclestackWarning
 from cyclestack.examples import example_source
 
 pytestmark = pytest.mark.skipif(sys.platform == "darwin", reason="NVIDIA has no compiler for macOS")
@@ -161,5 +162,5 @@ def test_every_public_trace_runs():
 
 def test_an_array_of_doubles_for_floats_is_pointed_out():
     launch = {"grid": 1, "block": 32, "args": [32, np.float32(2), np.ones(32), np.ones(32, np.float32)]}
-    with pytest.warns(cyclestack.CyclestackWarning, match=r"args\[2\].*make it float32"):
+    with pytest.warns(CyclestackWarning, match=r"args\[2\].*make it float32"):
         cyclestack.run("example:saxpy", launch=launch)
