@@ -100,13 +100,13 @@ def test_sampled_agrees_with_full(kernel, blocks, n, thinned):
     assert read_bytes[1] == pytest.approx(read_bytes[0], rel=0.05, abs=64 << 10)
 
 
-@pytest.mark.parametrize(("kernel", "blocks", "n"), [("in_step", 16, 400), ("sums_in_one_line", 160, 20)])
+@pytest.mark.parametrize(("kernel", "blocks", "n"), [("in_step", 16, 400), ("sums_in_one_line", 32, 100)])
 def test_timed_blocks_wait_for_those_on_other_sms(kernel, blocks, n):
     trace = launch_of(kernel, blocks, n)
     (full,) = simulate([trace], GPU, full=True)
     (sampled,) = simulate([trace], GPU, budget_steps=full.warp_instructions // 3)
     assert sampled.coverage.timed_sms < GPU.sm_count
-    assert sampled.cycles == pytest.approx(full.cycles, rel=0.1)
+    assert sampled.cycles == pytest.approx(full.cycles, rel=0.06)
     assert (
         table_error(*(totals(each.stacks, ["pc", "component"], "cycles") for each in (full, sampled))) < 0.05
     )
