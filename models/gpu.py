@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from cyclestack.errors import InputError, did_you_mean
-from cyclestack.isa.sizes import LINE_BYTES as LINE_BYTES
+from cyclestack.isa.sizes import LINE_BYTES
 from cyclestack.isa.validation import validated
 
 # The engine's arrays have these fixed capacities, so that no setting needs a recompilation.

@@ -33,6 +33,11 @@ def spread(number: int, places: int) -> int:
 
 
 @inlined
+def _first_way(cache: Record, number: int) -> int:
+    return int(cache.first_way + number * cache.ways)
+
+
+@inlined
 def find_set(cache: Record, tags: Array, line: int) -> int:
     """Give the line's set, and have the host fetch its tags, which are seldom in its own cache."""
     number = spread(line, cache.sets)
@@ -42,7 +47,7 @@ def find_set(cache: Record, tags: Array, line: int) -> int:
 
 @inlined
 def expect_set(cache: Record, tags: Array, number: int) -> None:
-    first = cache.first_way + number * cache.ways
+    first = _first_way(cache, number)
     prefetch(tags, first * tags.itemsize)
     prefetch(tags, (first + cache.ways - 1) * tags.itemsize)
 
@@ -50,7 +55,7 @@ def expect_set(cache: Record, tags: Array, number: int) -> None:
 @compiled
 def expect_way(cache: Record, tags: Array, ways: Array, number: int, line: int) -> None:
     """Have the host fetch the way that holds `line`, or else that of the next victim."""
-    first = cache.first_way + number * cache.ways
+    first = _first_way(cache, number)
     way = tags[first + cache.ways - 1]
     for place in range(first, first + cache.ways):
         way = tags[place] if tags[place] >> WAY_BITS == line + 1 else way
@@ -60,7 +65,7 @@ def expect_way(cache: Record, tags: Array, ways: Array, number: int, line: int) 
 @compiled
 def look_up(cache: Record, tags: Array, number: int, line: int) -> int:
     """Give the way of set `number` that holds `line`, or NONE."""
-    first = cache.first_way + number * cache.ways
+    first = _first_way(cache, number)
     for place in range(first, first + cache.ways):
         tag = int(tags[place])
         if tag >> WAY_BITS == line + 1:
@@ -73,7 +78,7 @@ def look_up(cache: Record, tags: Array, number: int, line: int) -> int:
 @compiled
 def replace(cache: Record, tags: Array, number: int, line: int) -> tuple[int, int]:
     """Make room for a line. Give its way and the line that was there."""
-    first = cache.first_way + number * cache.ways
+    first = _first_way(cache, number)
     place = first + cache.ways - 1
     while place > first and not tags[place - 1]:
         place -= 1

@@ -1,5 +1,6 @@
 """Carries steps from a trace to the warps, already coalesced."""
 
+from cyclestack.isa.sizes import LINE_BYTES
 from cyclestack.sim.cache import scramble
 from cyclestack.sim.causes import BANK_CONFLICT, MET_BARRIER, UNCOALESCED
 from cyclestack.sim.decode import CONSTANT_LINE_BYTES, EXIT, LOAD_CONSTANT, PASS
@@ -24,7 +25,6 @@ from cyclestack.sim.words import (
     lines_of,
 )
 from cyclestack.traces.coalescing import (
-    LINE_BYTES,
     SECTOR_BYTES,
     SECTORS_PER_LINE,
     WHOLE_SECTOR,

@@ -1,7 +1,7 @@
 """Instruction and constant caches. Both first levels fill from one cache per SM."""
 
 from cyclestack.isa.program import INSTRUCTION_BYTES
-from cyclestack.models.gpu import LINE_BYTES
+from cyclestack.isa.sizes import LINE_BYTES
 from cyclestack.sim.causes import CONST_MISS, ICACHE_MISS
 from cyclestack.sim.events import CONSTANT_MISSES, INSTRUCTION_MISSES
 from cyclestack.sim.ledger import emit_early

@@ -15,6 +15,7 @@ from cyclestack.sim.decode import (
 )
 from cyclestack.sim.events import DIVERGENT_BRANCHES, PIPE_ISSUES, THREAD_INSTRUCTIONS
 from cyclestack.sim.fetch import fetch_constant
+from cyclestack.sim.l1 import queued_line
 from cyclestack.sim.ledger import charge, charge_wait, emit, show
 from cyclestack.sim.lsu import lead_queue
 from cyclestack.sim.pool import take_word
@@ -160,10 +161,9 @@ def _enqueue(machine: Record, sm: Record, pool: Array, warp: Record, static: Rec
     op.lines, op.first_line = lines_of(warp.step), scheduler.lines_tail & machine.hardware.queue_line_mask
     op.access, warp.accesses = warp.accesses, warp.accesses + 1 & 0xFFFFFF
     op.debt_count = op.lines_awaited = op.expected = 0
-    for _ in range(op.lines):
-        queued = scheduler.queue_lines[scheduler.lines_tail & machine.hardware.queue_line_mask]
-        queued.word = take_word(machine.feed, pool, warp)
-        scheduler.lines_tail += 1
+    for index in range(op.lines):
+        queued_line(machine, scheduler, op, index).word = take_word(machine.feed, pool, warp)
+    scheduler.lines_tail += op.lines
     if scheduler.queue_head == scheduler.queue_tail:
         lead_queue(machine, sm, scheduler, op)
     scheduler.queue[scheduler.queue_tail % QUEUE_SLOTS] = warp.previous.op

@@ -1,6 +1,7 @@
 """The tag stage of the sectored, write-through L1, and its port to L2."""
 
-from cyclestack.models.gpu import LINE_BYTES, MAX_PENDING_LINES
+from cyclestack.isa.sizes import LINE_BYTES
+from cyclestack.models.gpu import MAX_PENDING_LINES
 from cyclestack.sim.cache import expect_way, find_or_install, find_set
 from cyclestack.sim.decode import ATOMIC, COMMIT, FENCE_GPU, LOAD, REDUCE, STORE
 from cyclestack.sim.events import L1_SECTOR_HITS, L1_SECTOR_MISSES
@@ -62,14 +63,14 @@ def _lines_of(machine: Record, sm: Record, op: Record, word: int) -> tuple[int, 
 
 
 @inlined
-def _queued_line(machine: Record, scheduler: Record, op: Record, index: int) -> Record:
+def queued_line(machine: Record, scheduler: Record, op: Record, index: int) -> Record:
     return scheduler.queue_lines[(op.first_line + index) & machine.hardware.queue_line_mask]
 
 
 @inlined
 def find_sets(machine: Record, sm: Record, scheduler: Record, op: Record) -> None:
     for index in range(op.lines):
-        queued = _queued_line(machine, scheduler, op, index)
+        queued = queued_line(machine, scheduler, op, index)
         queued.l1_set = find_set(sm.lsu.l1, machine.tags, _lines_of(machine, sm, op, queued.word)[0])
 
 
@@ -79,14 +80,14 @@ def expect_ways(machine: Record, sm: Record, scheduler: Record, ways: Array) -> 
     op = sm.ops[scheduler.queue[scheduler.queue_head % QUEUE_SLOTS]]
     lines, op.expected = 0 if op.expected else op.lines, 1
     for index in range(lines):
-        queued = _queued_line(machine, scheduler, op, index)
+        queued = queued_line(machine, scheduler, op, index)
         expect_way(sm.lsu.l1, machine.tags, ways, queued.l1_set, _lines_of(machine, sm, op, queued.word)[0])
 
 
 @compiled
 def access_line(machine: Record, sm: Record, ways: Array, op: Record, now: int) -> None:
     lsu = sm.lsu
-    queued = _queued_line(machine, sm.schedulers[lsu.turn], op, lsu.line)
+    queued = queued_line(machine, sm.schedulers[lsu.turn], op, lsu.line)
     word = queued.word
     line, l2_line = _lines_of(machine, sm, op, word)
     if op.action == LOAD and machine.code[op.instruction].bypasses_l1:

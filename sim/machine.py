@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from cyclestack.models.gpu import LINE_BYTES, MAX_PENDING_LINES, Gpu
+from cyclestack.isa.sizes import LINE_BYTES
+from cyclestack.models.gpu import MAX_PENDING_LINES, Gpu
 from cyclestack.sim.cache import REPLACEMENTS
 from cyclestack.sim.causes import SIGNATURE_EVENTS
 from cyclestack.sim.decode import CONSTANT_LINE_BYTES

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from math import ceil
 
 from cyclestack.errors import InputError
-from cyclestack.models.gpu import LINE_BYTES, Gpu
+from cyclestack.isa.sizes import LINE_BYTES
+from cyclestack.models.gpu import Gpu
 from cyclestack.sim.records import MAX_WARPS_PER_BLOCK
 from cyclestack.traces.trace import WARP_LANES, LaunchShape
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from cyclestack.isa.program import SCOREBOARDS
+from cyclestack.isa.sizes import LINE_BYTES
 from cyclestack.models.gpu import (
-    LINE_BYTES,
     MAX_BLOCKS_PER_SM,
     MAX_FETCH_BYTES,
     MAX_L1_BYTES,

@@ -5,7 +5,7 @@ import numpy as np
 from cyclestack.isa.opcode_classes import Role, Space
 from cyclestack.isa.opcodes import access_bytes, classify
 from cyclestack.isa.program import Kernel
-from cyclestack.isa.sizes import LINE_BYTES as LINE_BYTES
+from cyclestack.isa.sizes import LINE_BYTES
 from cyclestack.traces.intrinsics import count_bits, lowest_bit
 from cyclestack.traces.jit import Array, Record, compiled, record
 from cyclestack.traces.trace import CONSTANT_WINDOW, LOCAL_WINDOW, SHARED_WINDOW, WARP_LANES, WINDOW_BYTES

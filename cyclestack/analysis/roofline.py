@@ -14,8 +14,9 @@ from cyclestack.errors import InputError
 from cyclestack.isa.arithmetic import lane_flops
 from cyclestack.isa.instructions import parse_instruction
 from cyclestack.isa.program import Instruction
+from cyclestack.isa.sizes import LINE_BYTES
 from cyclestack.measure.measurement import Measurement
-from cyclestack.models.gpu import LINE_BYTES, Gpu
+from cyclestack.models.gpu import Gpu
 from cyclestack.sim.profile import KernelProfile
 from cyclestack.traces.coalescing import SECTOR_BYTES
 from cyclestack.traces.trace import WARP_LANES
