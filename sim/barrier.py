@@ -1,9 +1,11 @@
 """Block barriers."""
 
+from cyclestack.sim.agenda import wake
 from cyclestack.sim.decode import BARRIER_ARRIVE
 from cyclestack.sim.records import BARRIER_SCOREBOARD, NAMED_BARRIERS, NEVER, NONE
-from cyclestack.sim.scoreboard import resolve_scoreboard, wake
-from cyclestack.traces.jit import Record, compiled
+from cyclestack.sim.residency import scheduler_of
+from cyclestack.sim.scoreboard import resolve_scoreboard
+from cyclestack.traces.jit import Record, compiled, inlined
 
 
 @compiled
@@ -18,7 +20,7 @@ def arrive(machine: Record, sm: Record, warp: Record, static: Record, now: int) 
     release_if_all_wait(machine, sm, warp.block, now)
 
 
-@compiled
+@inlined
 def release_if_all_wait(machine: Record, sm: Record, block_slot: int, now: int) -> None:
     """Exited warps are not waited for. The trace has already shown that the block does not deadlock."""
     block = sm.blocks[block_slot]
@@ -30,17 +32,16 @@ def release_if_all_wait(machine: Record, sm: Record, block_slot: int, now: int) 
 
 @compiled
 def _release(machine: Record, sm: Record, block_slot: int, barrier_id: int, now: int) -> None:
-    block = sm.blocks[block_slot]
+    block, released = sm.blocks[block_slot], now + machine.hardware.barrier_cycles
     block.arrived[barrier_id] = 0
     for rank in range(machine.hardware.warps_per_block):
-        warp = sm.warps[block.warps[rank]]
+        scheduler = scheduler_of(machine, sm, block, rank)
+        warp = scheduler.warps[block.positions[rank]]
         if warp.block == block_slot and warp.barrier_id == barrier_id:
             warp.barrier_id = NONE
             block.waiting_warps -= 1
-            released = now + machine.hardware.barrier_cycles
-            resolve_scoreboard(
-                machine, sm, warp, BARRIER_SCOREBOARD, released, warp.scoreboards[BARRIER_SCOREBOARD].blame
-            )
+            blame = warp.scoreboards[BARRIER_SCOREBOARD].blame
+            resolve_scoreboard(machine, sm, scheduler, warp, BARRIER_SCOREBOARD, released, blame)
             if warp.hold_end == NEVER:
                 warp.hold_end = released
-                wake(sm, warp, released)
+                wake(sm, scheduler, warp, released)

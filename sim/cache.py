@@ -1,24 +1,33 @@
-"""A sectored, set-associative cache. The L1s and the L2 are all ranges of the same two arrays.
+"""The tags of a set-associative cache. Its ways are the owner's records, each with the number of its `line`.
 
-`ways` has each line's state. `tags` lists each set's lines from the newest to the next victim, as the line's
-number plus one over its way within the set. Zero is an empty way.
+A set has groups of tags that the host compares at once. A tag has a digest of its line, and a rank: `ways`
+for the newest line, 1 for the next victim of a full set, and 0 for an empty way. A line's *place* is its set
+over its digest.
 """
 
 from typing import get_args
 
 from cyclestack.models.gpu import Replacement
-from cyclestack.sim.records import NONE
-from cyclestack.traces.intrinsics import prefetch
+from cyclestack.sim.records import GROUP_WAYS, NONE
+from cyclestack.traces.intrinsics import (
+    decrement_above,
+    lowest_bit,
+    mask_below,
+    mask_equal,
+    pick,
+    prefetch,
+    quotient,
+    remainder,
+)
 from cyclestack.traces.jit import Array, Record, compiled, inlined
 
 REPLACEMENTS = get_args(Replacement)
 _LRU = REPLACEMENTS.index("lru")
 _RANDOM = REPLACEMENTS.index("random")
-WAY_BITS = 6
-WAY_MASK = (1 << WAY_BITS) - 1
+_DIGESTS = 1 << 15
 
 
-@compiled
+@inlined
 def scramble(number: int) -> int:
     """Hash to 31 bits. No product leaves int64, so uncompiled code agrees."""
     mixed = ((number ^ number >> 23) & 0x7FFFFFFF) * 0x5BD1E995 & 0x7FFFFFFF
@@ -26,88 +35,93 @@ def scramble(number: int) -> int:
     return mixed ^ mixed >> 13
 
 
-@compiled
+@inlined
 def spread(number: int, places: int) -> int:
     """Pick a place, so that neighbours fill all places evenly and strides do not camp on one."""
-    return (number + scramble(number // places)) % places
+    return remainder(number + scramble(quotient(number, places)), places)
 
 
 @inlined
-def _first_way(cache: Record, number: int) -> int:
-    return int(cache.first_way + number * cache.ways)
+def place_of(cache: Record, line: int) -> int:
+    """No digest is zero, which is that of an empty way."""
+    return spread(line, cache.sets) * _DIGESTS + (scramble(quotient(line, cache.sets)) % _DIGESTS | 1)
 
 
 @inlined
-def find_set(cache: Record, tags: Array, line: int) -> int:
-    """Give the line's set, and have the host fetch its tags, which are seldom in its own cache."""
-    number = spread(line, cache.sets)
-    expect_set(cache, tags, number)
-    return number
+def _group(cache: Record, tags: Array, place: int, number: int) -> Record:
+    return tags[place // _DIGESTS * cache.groups + number]
 
 
 @inlined
-def expect_set(cache: Record, tags: Array, number: int) -> None:
-    first = _first_way(cache, number)
-    prefetch(tags, first * tags.itemsize)
-    prefetch(tags, (first + cache.ways - 1) * tags.itemsize)
+def _way_number(cache: Record, place: int, way: int) -> int:
+    return int(place // _DIGESTS * cache.ways + way)
 
 
-@compiled
-def expect_way(cache: Record, tags: Array, ways: Array, number: int, line: int) -> None:
-    """Have the host fetch the way that holds `line`, or else that of the next victim."""
-    first = _first_way(cache, number)
-    way = tags[first + cache.ways - 1]
-    for place in range(first, first + cache.ways):
-        way = tags[place] if tags[place] >> WAY_BITS == line + 1 else way
-    prefetch(ways, (first + (way & WAY_MASK)) * ways.itemsize)
+@inlined
+def expect_tags(cache: Record, tags: Array, place: int) -> None:
+    """Have the host fetch a set's tags, which are seldom in its own cache."""
+    prefetch(_group(cache, tags, place, 0), 0)
 
 
-@compiled
-def look_up(cache: Record, tags: Array, number: int, line: int) -> int:
-    """Give the way of set `number` that holds `line`, or NONE."""
-    first = _first_way(cache, number)
-    for place in range(first, first + cache.ways):
-        tag = int(tags[place])
-        if tag >> WAY_BITS == line + 1:
-            if cache.replacement == _LRU:
-                _move_to_front(tags, first, place, tag)
-            return int(first + (tag & WAY_MASK))
-    return NONE
+@inlined
+def expect_way(cache: Record, tags: Array, ways: Array, place: int) -> None:
+    """Have the host fetch the way that likely holds a line, or else that of the next victim."""
+    group = _group(cache, tags, place, 0)
+    matches = mask_equal(group.digests, place % _DIGESTS)
+    way = lowest_bit(pick(matches, matches, mask_below(group.ranks, 2)))
+    prefetch(ways, _way_number(cache, place, way) * ways.itemsize)
 
 
-@compiled
-def replace(cache: Record, tags: Array, number: int, line: int) -> tuple[int, int]:
-    """Make room for a line. Give its way and the line that was there."""
-    first = _first_way(cache, number)
-    place = first + cache.ways - 1
-    while place > first and not tags[place - 1]:
-        place -= 1
+@inlined
+def look_up(cache: Record, tags: Array, ways: Array, place: int, line: int) -> int:
+    """Give the number of the way that holds `line`, or NONE."""
+    number = 0
+    while True:
+        group = _group(cache, tags, place, number)
+        matches = mask_equal(group.digests, place % _DIGESTS)
+        while matches:
+            way = number * GROUP_WAYS + lowest_bit(matches)
+            if ways[_way_number(cache, place, way)].line == line:
+                if cache.replacement == _LRU:
+                    _make_newest(cache, tags, place, group, lowest_bit(matches))
+                return _way_number(cache, place, way)
+            matches &= matches - 1
+        number += 1
+        if number == cache.groups:
+            return NONE
+
+
+@inlined
+def take_victim(cache: Record, tags: Array, place: int) -> int:
+    """Tag a way for a new line, and give its number. It still has the state of the line that was there."""
     cache.evictions += 1
-    if cache.replacement == _RANDOM and tags[place]:
-        place = first + scramble(cache.evictions) % cache.ways
-    victim = int(tags[place])
-    way = victim & WAY_MASK if victim else place - first
-    _move_to_front(tags, first, place, (line + 1) << WAY_BITS | way)
-    return int(first + way), (victim >> WAY_BITS) - 1
+    number = 0
+    while not mask_below(_group(cache, tags, place, number).ranks, 2):
+        number += 1
+    group = _group(cache, tags, place, number)
+    index = lowest_bit(mask_below(group.ranks, 2))
+    if cache.replacement == _RANDOM and group.ranks[index]:
+        number, index = _random_way(cache, tags, place)
+        group = _group(cache, tags, place, number)
+    group.digests[index] = place % _DIGESTS
+    _make_newest(cache, tags, place, group, index)
+    return _way_number(cache, place, number * GROUP_WAYS + index)
 
 
 @compiled
-def _move_to_front(tags: Array, first: int, place: int, tag: int) -> None:
-    for later in range(place, first, -1):
-        tags[later] = tags[later - 1]
-    tags[first] = tag
+def _random_way(cache: Record, tags: Array, place: int) -> tuple[int, int]:
+    number, rank = 0, cache.ways - scramble(cache.evictions) % cache.ways
+    while not mask_equal(_group(cache, tags, place, number).ranks, rank):
+        number += 1
+    return number, lowest_bit(mask_equal(_group(cache, tags, place, number).ranks, rank))
 
 
-@compiled
-def clear(way: Record) -> None:
-    way.valid = way.dirty = way.pending = way.ready = way.written = way.updaters = 0
-
-
-@compiled
-def find_or_install(cache: Record, tags: Array, ways: Array, number: int, line: int) -> int:
-    """For a cache with nothing to write back."""
-    way = look_up(cache, tags, number, line)
-    if way == NONE:
-        way, _ = replace(cache, tags, number, line)
-        clear(ways[way])
-    return way
+@inlined
+def _make_newest(cache: Record, tags: Array, place: int, group: Record, index: int) -> None:
+    rank = int(group.ranks[index])
+    if cache.groups == 1:  # as nearly always
+        decrement_above(group.ranks, rank)
+    else:
+        for number in range(cache.groups):
+            decrement_above(_group(cache, tags, place, number).ranks, rank)
+    group.ranks[index] = cache.ways

@@ -2,24 +2,24 @@
 
 import numpy as np
 
-from cyclestack.sim.cache import WAY_BITS, WAY_MASK, find_or_install, spread
+from cyclestack.sim.cache import place_of, take_victim
 from cyclestack.sim.machine import Machine
 from cyclestack.traces.jit import Array, entry_point
 
 
 def carry_l2(earlier: Machine, later: Machine) -> None:
-    for partition, cache in enumerate(earlier.state.memory.l2[: earlier.state.hardware.partitions]):
-        # Transposed and reversed, the sets give their next victims first and their newest lines last.
-        firsts = cache.first_way + np.arange(cache.sets) * cache.ways
-        tags = earlier.state.tags[firsts + np.arange(cache.ways)[::-1, None]]
-        states = earlier.ways[(firsts + (tags & WAY_MASK))[tags != 0]]
-        _install(later.states, partition, later.ways, (tags[tags != 0] >> WAY_BITS) - 1, states)
+    for partition, ways in enumerate(earlier.l2_ways):
+        cache = earlier.state.memory.l2[partition]
+        ranks = earlier.l2_tags[partition]["ranks"].reshape(cache.sets, -1)[:, : cache.ways].ravel()
+        # The sets give their next victims first and their newest lines last.
+        held = np.flatnonzero(ranks)
+        held = held[np.argsort(ranks[held], kind="stable")]
+        caches = later.state.memory.l2[partition : partition + 1]
+        _install(caches, later.l2_tags[partition], later.l2_ways[partition], ways[held])
 
 
 @entry_point
-def _install(machines: Array, partition: int, ways: Array, lines: Array, states: Array) -> None:
-    machine = machines[0]
-    cache = machine.memory.l2[partition]
-    for i in range(len(lines)):
-        way = ways[find_or_install(cache, machine.tags, ways, spread(lines[i], cache.sets), lines[i])]
-        way.valid, way.dirty, way.written = states[i].valid, states[i].dirty, states[i].written
+def _install(caches: Array, tags: Array, ways: Array, carried: Array) -> None:
+    for old in carried:
+        way = ways[take_victim(caches[0], tags, place_of(caches[0], old.line))]
+        way.line, way.valid, way.dirty, way.written = old.line, old.valid, old.dirty, old.written

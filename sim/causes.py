@@ -3,6 +3,7 @@
 # Cycle stacks: what a scheduler was doing, and the events in an instruction's signature.
 STATES = ("compute", "stalled", "flushed", "drained")
 COMPUTE, STALLED, FLUSHED, DRAINED = range(len(STATES))
+STATE_BITS = 2
 
 SIGNATURE_EVENTS = (
     "l1_miss",
@@ -18,6 +19,7 @@ SIGNATURE_EVENTS = (
     "atomic",
 )
 SIGNATURE_BITS = len(SIGNATURE_EVENTS)
+CAUSE_BITS = STATE_BITS + SIGNATURE_BITS  # the key of a part of a stack has these below the instruction
 (
     L1_MISS,
     L2_MISS,

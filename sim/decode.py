@@ -15,7 +15,9 @@ from cyclestack.sim import causes
 from cyclestack.sim.pipes import Unit, bank_reads, is_wide_multiply, latency_cycles, unit_of
 from cyclestack.sim.records import (
     BARRIER_SCOREBOARD,
+    GLOBAL_QUEUE_SLOT,
     MAX_INSTRUCTIONS,
+    MIO_QUEUE_SLOT,
     NONE,
     RELEASE_HISTORY,
     STATIC,
@@ -46,6 +48,7 @@ _ACTION_OF_ROLE = {
     Role.EXIT: EXIT,
     Role.SLEEP: SLEEP,
 }
+_ATOMIC_EVENT = dict.fromkeys((ATOMIC, REDUCE), causes.ATOMIC)
 _OFF_CHIP = (Space.GLOBAL, Space.LOCAL, Space.GENERIC, Space.TEXTURE)
 _DRAINING_STALL_CYCLES = 33
 _WIDE_RESULT_STALL_CYCLES, _WIDE_RESULT_EXTRA_CYCLES = 6, 4
@@ -65,9 +68,10 @@ def decode(kernel: Kernel, gpu: Gpu) -> Array:
         _check_runs_on(gpu, kernel, instruction, opcode)
         fields = _describe(instruction, opcode, gpu)
         fields["bank_reads"] = bank_reads(instruction, opcode, cached)
-        rows.append(tuple(fields[name] for name in STATIC.names or ()))
+        rows.append(tuple(fields.get(name, 0) for name in STATIC.names or ()))
     code = np.array(rows, STATIC)
-    code["gate"] = np.unique(code[["queue", "unit", "other_unit", "throttle"]], return_inverse=True)[1]
+    needs = np.column_stack([code[name] for name in ("queue", "unit", "other_unit", "obstacle_reasons")])
+    code["gate"] = np.unique(needs, axis=0, return_inverse=True)[1].ravel()
     return code
 
 
@@ -84,42 +88,50 @@ def _describe(instruction: Instruction, opcode: OpcodeClass, gpu: Gpu) -> dict[s
     action = _action(instruction, opcode)
     unit = unit_of(instruction, opcode, gpu) if action < PASS else Unit()
     off_chip = opcode.space in _OFF_CHIP
+    words, constant_line = ceil(access_bytes(instruction) / WORD_BYTES), _constant_line(instruction, opcode)
+    wait_mask = control.wait_mask | _awaits_barrier(instruction, opcode, unit) << BARRIER_SCOREBOARD
     fields: dict[str, object] = {
         "action": action,
         "pipe": opcode.pipe,
         "stall_cycles": _stall_cycles(instruction, control),
-        "yields": control.yields,
-        "wait_mask": control.wait_mask | _awaits_barrier(instruction, opcode, unit) << BARRIER_SCOREBOARD,
+        "keeps_turn": not control.yields,
+        "wait_mask": wait_mask,  # the scoreboards that must be empty
+        "awaited_mask": wait_mask,  # with the one that need only be down to `count`
         "write_barrier": NONE if control.write_barrier is None else control.write_barrier,
         "read_barrier": NONE if control.read_barrier is None else control.read_barrier,
         "scoreboard_reason": causes.LONG_SCOREBOARD
         if off_chip or action == COMMIT
         else causes.SHORT_SCOREBOARD,
-        "gate": 0,  # numbered once all instructions are known
-        "padding": 0,
-        "unit": unit.slot,
-        "other_unit": unit.other_slot,
+        "signature": causes.MET_BARRIER if action >= BARRIER_SYNC else _ATOMIC_EVENT.get(action, 0),
+        "wait_state": causes.FLUSHED if JUMP <= action <= EXIT else causes.STALLED,
         "unit_cycles": unit.cycles,
         "unit_slack": unit.cycles * unit.queue_entries * (gpu.sm.schedulers if unit.shared else 1),
         "unit_shared": unit.shared,
-        "throttle": causes.LG_THROTTLE if action >= PASS and off_chip else unit.throttle,
         "latency": latency_cycles(opcode, unit, gpu),
         "dispatch_ticks": round(_dispatch_cycles(instruction, action, unit, gpu) * TICKS),
-        "queue": NO_QUEUE if action < PASS else GLOBAL_QUEUE if off_chip else MIO_QUEUE,
-        "most_lines": WARP_LANES
-        * (
-            ceil(access_bytes(instruction) / WORD_BYTES)
-            if opcode.space in (Space.LOCAL, Space.GENERIC)
-            else 1
-        ),
-        "loaded_words": ceil(access_bytes(instruction) / WORD_BYTES) if opcode.role is Role.LOAD else 0,
-        "constant_line": _constant_line(instruction, opcode),
+        "most_lines": WARP_LANES * (words if opcode.space in (Space.LOCAL, Space.GENERIC) else 1),
+        "loaded_words": min(words, 127) if opcode.role is Role.LOAD else 0,
+        "constant_line": constant_line,
+        "reads_constant": constant_line != NONE and action != LOAD_CONSTANT,
         "bypasses_l1": _bypasses_l1(instruction),
-        "counted_barrier": NONE,
-        "count": 0,
-        "barrier_id": 0,
     }
-    return fields | _synchronisation(instruction, opcode, control, gpu)
+    return fields | _gate(action, unit, off_chip) | _synchronisation(instruction, opcode, wait_mask, gpu)
+
+
+def _gate(action: int, unit: Unit, off_chip: bool) -> dict[str, object]:
+    """Say what the instruction needs to issue, and how a wait for that shows."""
+    queue = NO_QUEUE if action < PASS else GLOBAL_QUEUE if off_chip else MIO_QUEUE
+    slot = GLOBAL_QUEUE_SLOT if queue == GLOBAL_QUEUE else unit.slot
+    throttle = causes.LG_THROTTLE if queue == GLOBAL_QUEUE else unit.throttle
+    by_pipe = throttle == causes.MATH_PIPE_THROTTLE and not queue
+    return {
+        "unit": slot,
+        "other_unit": unit.other_slot or slot,
+        "queue": queue,
+        "queue_slot": MIO_QUEUE_SLOT if queue else Pipe.NONE,
+        "obstacle_reasons": (causes.NOT_SELECTED, causes.DISPATCH_STALL, throttle, causes.MIO_THROTTLE),
+        "throttle_event": causes.PIPE_BUSY if by_pipe else causes.QUEUE_FULL,
+    }
 
 
 def _stall_cycles(instruction: Instruction, control: Control) -> int:
@@ -172,7 +184,7 @@ def _bypasses_l1(instruction: Instruction) -> bool:
 
 
 def _synchronisation(
-    instruction: Instruction, opcode: OpcodeClass, control: Control, gpu: Gpu
+    instruction: Instruction, opcode: OpcodeClass, wait_mask: int, gpu: Gpu
 ) -> dict[str, int]:
     numbers = [
         o.value % (1 << 32)
@@ -191,17 +203,14 @@ def _synchronisation(
         return {"write_barrier": WARPGROUP_SCOREBOARD, "scoreboard_reason": causes.GMMA}
     allowed = min(numbers[0], RELEASE_HISTORY - 2) if numbers else 0
     if opcode.role is Role.WARPGROUP_SYNC and names_group:
-        return {"counted_barrier": WARPGROUP_SCOREBOARD, "count": allowed}
+        return {"awaited_mask": wait_mask | 1 << WARPGROUP_SCOREBOARD, "count": allowed}
     if opcode.role is Role.SCOREBOARD_WAIT:
         named = [
             o.number
             for o in instruction.operands
             if isinstance(o, Register) and o.file is RegisterFile.SCOREBOARD
         ]
-        emptied = sum(1 << number for number in named[1:])
-        return {
-            "counted_barrier": named[0] if named else NONE,
-            "count": allowed,
-            "wait_mask": control.wait_mask | emptied | 1 << BARRIER_SCOREBOARD,
-        }
+        wait_mask |= sum(1 << number for number in set(named[1:])) | 1 << BARRIER_SCOREBOARD
+        counted = 1 << named[0] if named else 0
+        return {"wait_mask": wait_mask, "awaited_mask": wait_mask | counted, "count": allowed}
     return {}

@@ -19,8 +19,8 @@ def dispatch(machines: Array, sms: Array, pool: Array) -> int:
             return NEEDS_BLOCKS
         turn = ROUND_ROTATION * (dispatcher.dispatched // hardware.sms)
         _place(machine, sms[(dispatcher.dispatched - turn) % hardware.sms], 0)
-    while dispatcher.cursor < machine.mail_count:
-        mail = machine.mail[dispatcher.cursor]
+    while dispatcher.cursor < machine.sorted_count:
+        mail = machine.mail[machine.mail_order[dispatcher.cursor]]
         if mail.kind == ROOM and dispatcher.dispatched < dispatcher.blocks:
             if dispatcher.dispatched == dispatcher.waiting_tail:
                 return NEEDS_BLOCKS

@@ -4,7 +4,7 @@ from cyclestack.sim.cache import scramble, spread
 from cyclestack.sim.events import DRAM_READS, DRAM_WRITES
 from cyclestack.sim.ledger import emit_early
 from cyclestack.sim.records import TICKS
-from cyclestack.traces.intrinsics import count_bits
+from cyclestack.traces.intrinsics import count_bits, quotient
 from cyclestack.traces.jit import Record, compiled
 
 _LINES_PER_STRIPE = 4  # consecutive lines in one channel
@@ -60,7 +60,7 @@ def _transfer(machine: Record, request: Record, channel: int, sectors: int, writ
     memory.channel_writing[channel] = writing
     idle = start - memory.channel_free_ticks[channel]
     load = memory.channel_load[channel] * _LOAD_WINDOW_TICKS + busy * _FULL_LOAD
-    memory.channel_load[channel] = load // (_LOAD_WINDOW_TICKS + idle + busy)
+    memory.channel_load[channel] = quotient(load, _LOAD_WINDOW_TICKS + idle + busy)
     memory.channel_free_ticks[channel] = start + busy
     emit_early(
         machine, DRAM_WRITES if writing else DRAM_READS, channel, request.instruction, start // TICKS, count

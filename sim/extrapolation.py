@@ -8,6 +8,7 @@ from cyclestack.isa.opcode_classes import Role
 from cyclestack.isa.opcodes import classify
 from cyclestack.models.gpu import Gpu
 from cyclestack.sim import causes
+from cyclestack.sim.causes import STATE_BITS
 from cyclestack.sim.census import Census
 from cyclestack.sim.events import (
     DRAM_READS,
@@ -17,7 +18,6 @@ from cyclestack.sim.events import (
     SHARED_WAVEFRONTS,
     THREAD_INSTRUCTIONS,
 )
-from cyclestack.sim.ledger import STATE_BITS
 from cyclestack.sim.plan import Plan
 from cyclestack.sim.recording import Recording
 from cyclestack.sim.records import TICKS, UNIT

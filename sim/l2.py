@@ -1,13 +1,14 @@
 """The sliced, write-back L2. Each slice is a server with a time of release."""
 
-from cyclestack.sim.cache import clear, expect_set, expect_way, find_set, look_up, replace, scramble, spread
+from typing import TypeAlias
+
+from cyclestack.sim.cache import expect_tags, expect_way, look_up, place_of, scramble, spread, take_victim
 from cyclestack.sim.causes import L2_MISS
 from cyclestack.sim.dram import read_dram, write_dram
 from cyclestack.sim.events import L2_DIRTIED, L2_READ_HITS, L2_READ_MISSES, L2_WRITES
 from cyclestack.sim.ledger import emit_early
 from cyclestack.sim.other_sms import arrival, contended_ticks, left_to_others
 from cyclestack.sim.records import (
-    BLOCK_DONE,
     FETCH_AND_UPDATE,
     FLUSH,
     MERGED_WRITE,
@@ -19,56 +20,74 @@ from cyclestack.sim.records import (
 )
 from cyclestack.sim.returns import expect_reply, next_return, take_reply, time_returns
 from cyclestack.sim.words import SECTOR_MASK, words_touched
-from cyclestack.traces.coalescing import SECTOR_BYTES, SECTORS_PER_LINE, WORD_BYTES
-from cyclestack.traces.intrinsics import count_bits
-from cyclestack.traces.jit import Array, Record, compiled, entry_point, inlined
+from cyclestack.traces.coalescing import SECTOR_BYTES, WORD_BYTES
+from cyclestack.traces.intrinsics import count_bits, lowest_bit, prefetch, remainder
+from cyclestack.traces.jit import Array, Record, entry_point, inlined
 
 _LINES_PER_HOME = 32  # consecutive lines that belong to one partition
 _SECTOR_WORDS = SECTOR_BYTES // WORD_BYTES
 _NOTABLY_SHARED = TICKS // 100
 _LOOK_AHEAD = 6  # requests
+_Arrays: TypeAlias = tuple[Array, Array]  # the tags and the ways, each with a row for each partition
 
 
 @entry_point
-def serve_memory(machines: Array, sms: Array, ways: Array) -> None:
+def serve_memory(machines: Array, sms: Array, tags: Array, ways: Array) -> None:
     """Answer a quantum's requests. No answer falls within the quantum."""
-    machine = machines[0]
-    for i in range(-2 * _LOOK_AHEAD, machine.mail_count):
-        _look_ahead(machine, sms, ways, i)
+    machine, l2 = machines[0], (tags, ways)
+    for i in range(-3 * _LOOK_AHEAD, machine.request_count):
+        _look_ahead(machine, sms, l2, i)
         if i < 0:
             continue
-        request = machine.mail[i]
+        request = _request(machine, i)
         if request.kind == MERGED_WRITE:
-            _merge(machine, ways, request)
-        elif request.kind < BLOCK_DONE:
-            _answer(machine, sms[request.sm].lsu, ways, request)
+            _merge(machine, l2, request)
+        else:
+            _answer(machine, sms[request.sm].lsu, l2, request)
     for sm in sms:
         time_returns(sm.lsu)
         sm.lsu.next_cycle = min(sm.lsu.next_cycle, next_return(sm.lsu))
 
 
-@compiled
-def _look_ahead(machine: Record, sms: Array, ways: Array, served: int) -> None:
-    """Have the host fetch the tags of a later request, and the ways of one whose tags are there by now."""
-    caches, partitions = machine.memory.l2, machine.hardware.partitions
-    if served + 2 * _LOOK_AHEAD < machine.mail_count:
-        request = machine.mail[served + 2 * _LOOK_AHEAD]
-        request.l2_set = find_set(caches[_home(machine, request.line)], machine.tags, request.line)
-        expect_set(caches[request.sm % partitions], machine.tags, request.l2_set)
-    if 0 <= served + _LOOK_AHEAD < machine.mail_count:
-        request = machine.mail[served + _LOOK_AHEAD]
-        expect_reply(sms[request.sm].lsu, request.slot)
-        expect_way(caches[_home(machine, request.line)], machine.tags, ways, request.l2_set, request.line)
-        expect_way(caches[request.sm % partitions], machine.tags, ways, request.l2_set, request.line)
+@inlined
+def _request(machine: Record, number: int) -> Record:
+    return machine.mail[machine.mail_order[number]]
 
 
-@compiled
-def _answer(machine: Record, lsu: Record, ways: Array, request: Record) -> None:
+@inlined
+def _look_ahead(machine: Record, sms: Array, l2: _Arrays, served: int) -> None:
+    """Have the host fetch later requests, then their tags, and then their ways."""
+    tags, ways = l2
+    cache = machine.memory.l2[0]  # the partitions have one shape
+    if served + 3 * _LOOK_AHEAD < machine.request_count:
+        prefetch(_request(machine, served + 3 * _LOOK_AHEAD), 0)
+    if 0 <= served + 2 * _LOOK_AHEAD < machine.request_count:
+        request = _request(machine, served + 2 * _LOOK_AHEAD)
+        request.home = _partition_of(machine, scramble(request.line // _LINES_PER_HOME))
+        request.slice = spread(request.line, machine.hardware.slices_per_partition)
+        request.l2_place = place_of(cache, request.line)
+        expect_tags(cache, tags[request.home], request.l2_place)
+        expect_tags(cache, tags[_partition_of(machine, request.sm)], request.l2_place)
+    if 0 <= served + _LOOK_AHEAD < machine.request_count:
+        request = _request(machine, served + _LOOK_AHEAD)
+        expect_reply(sms[request.sm].lsu, request)
+        home, near = request.home, _partition_of(machine, request.sm)
+        expect_way(cache, tags[home], ways[home], request.l2_place)
+        expect_way(cache, tags[near], ways[near], request.l2_place)
+
+
+@inlined
+def _partition_of(machine: Record, number: int) -> int:
+    return int(number & machine.hardware.partitions - 1)  # there are one or two
+
+
+@inlined
+def _answer(machine: Record, lsu: Record, l2: _Arrays, request: Record) -> None:
     if request.kind == FLUSH:  # a fence makes its trip once the stores before it are acknowledged
         done_ticks, missed = max(request.cycle, lsu.last_ack) * TICKS, False
     else:
-        done_ticks, missed = _serve(machine, ways, request)
-    distance = scramble(request.line + 7 * request.sm) % machine.hardware.l2_spread
+        done_ticks, missed = _serve(machine, l2, request)
+    distance = remainder(scramble(request.line + 7 * request.sm), machine.hardware.l2_spread)
     reply_at = done_ticks // TICKS + machine.hardware.l2_latency + distance
     if request.kind in (WRITE, UPDATE):
         lsu.store_acks[request.slot] = reply_at
@@ -78,21 +97,16 @@ def _answer(machine: Record, lsu: Record, ways: Array, request: Record) -> None:
         take_reply(lsu, request.slot, reply_at, missed)
 
 
-@compiled
-def _home(machine: Record, line: int) -> int:
-    return int(scramble(line // _LINES_PER_HOME) % machine.hardware.partitions)
-
-
-@compiled
-def _serve(machine: Record, ways: Array, request: Record) -> tuple[int, bool]:
+@inlined
+def _serve(machine: Record, l2: _Arrays, request: Record) -> tuple[int, bool]:
     """Give the tick at which L2 has done, and whether that waited for DRAM."""
     hardware, sectors = machine.hardware, request.sectors & SECTOR_MASK
-    near, home = request.sm % hardware.partitions, _home(machine, request.line)
-    if near == home:
-        return _serve_at_home(machine, ways, request, home, sectors)
+    near = _partition_of(machine, request.sm)
+    if near == request.home:
+        return _serve_at_home(machine, l2, request, sectors)
     # The near partition keeps a clean copy of what lives in the far one.
-    number, instance, start, done = _enter_slice(machine, ways, request, near, sectors)
-    copy, far_ticks = ways[number], hardware.far_latency * TICKS
+    number, instance, start, done = _enter_slice(machine, l2, request, near, sectors)
+    copy, far_ticks = l2[1][near, number], hardware.far_latency * TICKS
     missing = sectors & ~copy.valid if request.kind == READ else sectors
     copy.valid |= sectors
     if missing and request.kind == READ and left_to_others(machine, request, hardware.partitions):
@@ -101,19 +115,17 @@ def _serve(machine: Record, ways: Array, request: Record) -> tuple[int, bool]:
     _count(machine, request, instance, start, sectors, missing)
     missed = _ready(copy, sectors) > done + far_ticks
     if missing:
-        far_done, missed = _serve_at_home(machine, ways, request, home, missing)
+        far_done, missed = _serve_at_home(machine, l2, request, missing)
         done = max(done, far_done + far_ticks)
         if request.kind == READ:
             _fill(copy, missing, start, done)
     return max(done, _ready(copy, sectors)) if request.kind == READ else done, missed
 
 
-@compiled
-def _serve_at_home(
-    machine: Record, ways: Array, request: Record, home: int, sectors: int
-) -> tuple[int, bool]:
-    number, instance, start, done = _enter_slice(machine, ways, request, home, sectors)
-    way = ways[number]
+@inlined
+def _serve_at_home(machine: Record, l2: _Arrays, request: Record, sectors: int) -> tuple[int, bool]:
+    number, instance, start, done = _enter_slice(machine, l2, request, request.home, sectors)
+    way = l2[1][request.home, number]
     is_ideal = machine.hardware.ideal & L2_MISS != 0
     ours = not is_ideal and not left_to_others(machine, request, 1)
     absent = 0 if request.kind == WRITE or is_ideal else sectors & ~way.valid
@@ -147,50 +159,58 @@ def _ready(way: Record, sectors: int) -> int:
     return int(way.ready) if sectors & way.pending else 0
 
 
-@compiled
-def _merge(machine: Record, ways: Array, request: Record) -> None:
-    cache = machine.memory.l2[_home(machine, request.line)]
-    number = look_up(cache, machine.tags, request.l2_set, request.line)
+@inlined
+def _merge(machine: Record, l2: _Arrays, request: Record) -> None:
+    tags, ways = l2[0][request.home], l2[1][request.home]
+    number = look_up(machine.memory.l2[request.home], tags, ways, request.l2_place, request.line)
     if number != NONE:
         _write_words(machine, request, ways[number])
 
 
-@compiled
+@inlined
 def _write_words(machine: Record, request: Record, way: Record) -> None:
     """A sector is valid once a sector's worth of words has been written to it."""
-    # Blocks that share the sectors they write are taken to complete them together.
-    completed = machine.shared[request.instruction].fetched_ticks > _NOTABLY_SHARED
-    for sector in range(SECTORS_PER_LINE):
-        if (request.sectors & ~way.valid) >> sector & 1:
-            way.written += words_touched(request.sectors, sector) << 8 * sector
-            if completed or way.written >> 8 * sector & 0xFF >= _SECTOR_WORDS:
-                way.valid |= 1 << sector
+    partial = request.sectors & SECTOR_MASK & ~way.valid
+    while partial:
+        sector = lowest_bit(partial)
+        partial &= partial - 1
+        way.written += words_touched(request.sectors, sector) << 8 * sector
+        # Blocks that share the sectors they write are taken to complete them together.
+        completed = machine.shared[request.instruction].fetched_ticks > _NOTABLY_SHARED
+        if completed or way.written >> 8 * sector & 0xFF >= _SECTOR_WORDS:
+            way.valid |= 1 << sector
 
 
-@compiled
+@inlined
 def _enter_slice(
-    machine: Record, ways: Array, request: Record, partition: int, sectors: int
+    machine: Record, l2: _Arrays, request: Record, partition: int, sectors: int
 ) -> tuple[int, int, int, int]:
     """Queue at the line's slice and find it a way. Give the way, the slice, and the start and end ticks."""
     hardware, memory = machine.hardware, machine.memory
-    cache = memory.l2[partition]
-    instance = partition * hardware.slices_per_partition + spread(request.line, hardware.slices_per_partition)
+    cache, tags, ways = memory.l2[partition], l2[0][partition], l2[1][partition]
+    instance = partition * hardware.slices_per_partition + request.slice
     start = done = max(memory.slice_free_ticks[instance], request.cycle * TICKS)
     packet_ticks = hardware.packet_ticks * (1 if request.kind == READ else 2)
     memory.slice_free_ticks[instance] = start + max(count_bits(sectors) * hardware.slice_ticks, packet_ticks)
-    number = look_up(cache, machine.tags, request.l2_set, request.line)
+    number = look_up(cache, tags, ways, request.l2_place, request.line)
     if number == NONE:
-        number, evicted = replace(cache, machine.tags, request.l2_set, request.line)
-        victim = ways[number]
-        if victim.dirty & ~victim.valid:  # DRAM takes whole sectors
-            read_dram(machine, request, evicted, victim.dirty & ~victim.valid)
-        if victim.dirty:
-            done = max(done, write_dram(machine, request, evicted, victim.dirty))
-        clear(victim)
+        number = take_victim(cache, tags, request.l2_place)
+        done = max(done, _evict(machine, request, ways[number]))
     return number, instance, start, done
 
 
-@compiled
+@inlined
+def _evict(machine: Record, request: Record, way: Record) -> int:
+    """Hand a way over to the request's line, and give the tick from which it is free."""
+    if way.dirty & ~way.valid:  # DRAM takes whole sectors
+        read_dram(machine, request, way.line, way.dirty & ~way.valid)
+    free_ticks = write_dram(machine, request, way.line, way.dirty) if way.dirty else 0
+    way.line = request.line
+    way.valid = way.dirty = way.pending = way.ready = way.written = way.updaters = 0
+    return free_ticks
+
+
+@inlined
 def _count(machine: Record, request: Record, instance: int, ticks: int, sectors: int, missing: int) -> None:
     cycle, instruction = ticks // TICKS, request.instruction
     if request.kind == READ:

@@ -14,6 +14,8 @@ from cyclestack.sim.decode import CONSTANT_LINE_BYTES
 from cyclestack.sim.events import CounterLayout, Scope
 from cyclestack.sim.occupancy import Occupancy
 from cyclestack.sim.records import (
+    GROUP_WAYS,
+    L2_WAY,
     MACHINE,
     MAX_OPS,
     MAX_QUANTUM_CYCLES,
@@ -21,8 +23,8 @@ from cyclestack.sim.records import (
     NONE,
     QUEUE_LINE_SLOTS,
     SM,
+    TAG_GROUP,
     TICKS,
-    WAY,
 )
 from cyclestack.sim.returns import NO_RETURN
 from cyclestack.sim.seats import reserve_first_wave
@@ -60,7 +62,7 @@ class Machine:
         numbers |= {"sms": portion.sms, "warps_per_block": warps_per_block}
         numbers |= {
             "gates": code["gate"].max() + 1,
-            "counted_scoreboards": sum(1 << int(number) for number in set(code["counted_barrier"]) - {NONE}),
+            "counted_scoreboards": np.bitwise_or.reduce(code["awaited_mask"] & ~code["wait_mask"]),
         }
         for name, value in numbers.items():
             self.state.hardware[name] = value
@@ -85,13 +87,14 @@ class Machine:
             _reset_sm(sm, index, gpu.sm.schedulers, occupancy)
         reserve_first_wave(self.states, self.sms)
         l2_bytes = gpu.l2.size_bytes * portion.capacity / numbers["partitions"]
-        l2_ways = _lay_out(
-            self.state.memory.l2[: numbers["partitions"]], 0, l2_bytes, gpu.l2.ways, gpu.l2.replacement
-        )
-        l1s = [sm.lsu.l1 for sm in self.sms]
-        self.ways = np.zeros(
-            _lay_out(l1s, l2_ways, occupancy.l1_cache_bytes, gpu.l1.ways, gpu.l1.replacement), WAY
-        )
+        l2s = self.state.memory.l2[: numbers["partitions"]]
+        for cache in l2s:
+            _shape(cache, l2_bytes, gpu.l2.ways, gpu.l2.replacement)
+        for sm in self.sms:
+            _shape(sm.l1, occupancy.l1_cache_bytes, gpu.l1.ways, gpu.l1.replacement)
+        # A row for each partition.
+        self.l2_tags = lazy_zeros(len(l2s) * l2s[0].sets * l2s[0].groups, TAG_GROUP).reshape(len(l2s), -1)
+        self.l2_ways = lazy_zeros(len(l2s) * l2s[0].sets * l2s[0].ways, L2_WAY).reshape(len(l2s), -1)
 
 
 def _queue_line_slots(gpu: Gpu, code: Array) -> int:
@@ -102,7 +105,7 @@ def _queue_line_slots(gpu: Gpu, code: Array) -> int:
 
 def _reset_sm(sm: Record, index: int, schedulers: int, occupancy: Occupancy) -> None:
     sm.index, sm.now, sm.spare_blocks = index, -1, occupancy.block_slots
-    sm.next_arrival = sm.next_steps[:] = NEVER
+    sm.next_arrival = NEVER
     lsu = sm.lsu
     lsu.op = lsu.queue_heads[:] = lsu.queue_tails[:] = NONE
     lsu.next_cycle = lsu.head_due[:] = NEVER
@@ -112,17 +115,15 @@ def _reset_sm(sm: Record, index: int, schedulers: int, occupancy: Occupancy) -> 
     for number, scheduler in enumerate(sm.schedulers[:schedulers]):
         scheduler.number, scheduler.instance = number, index * schedulers + number
         scheduler.spare_warps = scheduler.positions = len(range(number, occupancy.warp_slots, schedulers))
-        scheduler.next_wake = scheduler.wake[:] = NEVER
 
 
-def _lay_out(caches: Any, first_way: int, size_bytes: float, ways: int, replacement: str) -> int:
-    """Place equal caches one after the other, and give the first way after them."""
-    sets = max(round(size_bytes / LINE_BYTES / ways), 1)
-    for cache in caches:
-        cache.first_way, cache.sets, cache.ways = first_way, sets, ways
-        cache.replacement = REPLACEMENTS.index(replacement)
-        first_way += sets * ways
-    return first_way
+def _shape(cache: Record, size_bytes: float, ways: int, replacement: str) -> None:
+    cache.sets, cache.ways, cache.groups = (
+        max(round(size_bytes / LINE_BYTES / ways), 1),
+        ways,
+        -(-ways // GROUP_WAYS),
+    )
+    cache.replacement = REPLACEMENTS.index(replacement)
 
 
 def _ticks(cycles: float) -> int:

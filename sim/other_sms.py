@@ -8,7 +8,7 @@ taken to have been asked for when the first block of the pack made the same acce
 from cyclestack.sim.cache import scramble
 from cyclestack.sim.dram import predict_read
 from cyclestack.sim.records import FRONTIER_SLOTS, MAX_WARPS_PER_BLOCK, READ, TICKS
-from cyclestack.traces.intrinsics import count_bits
+from cyclestack.traces.intrinsics import count_bits, quotient
 from cyclestack.traces.jit import Record, compiled, inlined
 
 _MASK_BITS = 63
@@ -24,12 +24,14 @@ def left_to_others(machine: Record, request: Record, partitions: int) -> bool:
 @inlined
 def sign_request(machine: Record, sm: Record, op: Record, request: Record) -> None:
     """Name the block, about in the order of dispatch, and which access of which of its warps this is."""
-    warp = sm.warps[op.warp]
+    warp = sm.schedulers[op.scheduler].warps[op.position]
     request.block = (warp.block_serial - 1) * machine.hardware.sms + sm.index
-    request.access = op.access * MAX_WARPS_PER_BLOCK + warp.rank // machine.shared[op.instruction].pack_warps
+    request.access = op.access * MAX_WARPS_PER_BLOCK + quotient(
+        warp.rank, machine.shared[op.instruction].pack_warps
+    )
 
 
-@compiled
+@inlined
 def arrival(machine: Record, request: Record, read_ticks: int) -> int:
     """Give the tick at which absent sectors arrive. `read_ticks` is that of our own read, if we made one."""
     hardware, shared = machine.hardware, machine.shared[request.instruction]

@@ -6,7 +6,6 @@ from cyclestack.traces.jit import Array, Record, compiled, entry_point, inlined
 
 PAGE_WORDS = 64
 _LINK = PAGE_WORDS - 1  # the word that links to the next page
-_LINE_WORDS = HOST_LINE_BYTES // 8
 
 
 @inlined
@@ -17,14 +16,12 @@ def take_word(feed: Record, pool: Array, reader: Record) -> int:
     if reader.head & _LINK == _LINK:
         page, reader.head = reader.head // PAGE_WORDS, pool[reader.head]
         _free_page(feed, pool, page)
-    ahead = reader.head + _LINE_WORDS
-    prefetch(
-        pool, (ahead if ahead % PAGE_WORDS >= _LINE_WORDS else pool[reader.head | _LINK]) * pool.itemsize
-    )
+        prefetch(pool, reader.head * pool.itemsize)
+    prefetch(pool, reader.head * pool.itemsize + HOST_LINE_BYTES)
     return word
 
 
-@compiled
+@inlined
 def put_word(feed: Record, pool: Array, position: int, word: int) -> int:
     pool[position] = word
     position += 1
@@ -66,13 +63,12 @@ def open_streams(machines: Array, pool: Array, blocks: Array, streams: Array) ->
             feed.fresh_stream += 1
         stream = feed.streams[streams[i]]
         stream.block = blocks[i]
-        stream.slice = 0
         for rank in range(machines[0].hardware.warps_per_block):
             warp = stream.warps[rank]
             warp.head = warp.tail = _new_page(feed, pool) * PAGE_WORDS
             pool[warp.tail] = NONE
             warp.seen = warp.exited = warp.group = warp.ended = 0
-            warp.last_step = NONE
+            warp.slice_start = warp.last_step = NONE
 
 
 @compiled

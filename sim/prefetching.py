@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from cyclestack.sim.records import GATE, LSU, NEVER, QUEUE_SLOTS, SCHEDULER, SM, WARP
+from cyclestack.sim.records import LSU, NEVER, QUEUE_SLOTS, SCHEDULER, SM, WARP
 from cyclestack.sim.returns import head_due, head_of
-from cyclestack.sim.seats import warp_at
-from cyclestack.traces.intrinsics import HOST_LINE_BYTES, lowest_bit, prefetch
+from cyclestack.traces.intrinsics import HOST_LINE_BYTES, lowest_bit, prefetch, remainder
 from cyclestack.traces.jit import Array, Record, compiled, inlined
 
 
@@ -19,12 +18,12 @@ def _offset(dtype: np.dtype[Any], field: str) -> int:
     return dtype.fields[field][1]
 
 
-_WARP_BYTES, _GATE_BYTES = WARP.itemsize, GATE.itemsize
-_GATES = _offset(SCHEDULER, "gates")
-_SM_HEAD = _offset(SM, "index"), _offset(SM, "seats")
-_LSU_HEAD = _offset(LSU, "next_cycle"), _offset(LSU, "free_ops")
+_WARP_BYTES = _offset(WARP, "born")
+_SCHEDULER_BYTES = _offset(SCHEDULER, "gate_warps") + HOST_LINE_BYTES
+_SM_BYTES = _offset(SM, "lsu") + _offset(LSU, "tournament") + HOST_LINE_BYTES
+_RETURN_QUEUES = _offset(LSU, "tournament"), _offset(LSU, "returns")
 _QUEUED_OPS = 6  # of each scheduler; about as many leave its queue in a quantum
-_QUEUED_LINES = 48
+_QUEUED_LINES = 32
 _CODE_BYTES = 4 * HOST_LINE_BYTES
 
 
@@ -32,13 +31,14 @@ _CODE_BYTES = 4 * HOST_LINE_BYTES
 def prefetch_sm(machine: Record, sm: Record, pool: Array, end_cycle: int) -> None:
     """Each stage reads what the one before has asked for."""
     hardware, lsu = machine.hardware, sm.lsu
-    _prefetch_bytes(sm, *_SM_HEAD)
-    _prefetch_bytes(lsu, *_LSU_HEAD)
+    _prefetch_bytes(sm, 0, _SM_BYTES)
+    _prefetch_bytes(lsu, *_RETURN_QUEUES)
     for number in range(hardware.schedulers):
-        _prefetch_bytes(sm.schedulers[number], 0, _GATES + hardware.gates * _GATE_BYTES)
-        _prefetch_bytes(sm.schedulers[number].l0, 0, _CODE_BYTES)
+        _prefetch_scheduler(hardware, sm.schedulers[number])
     _prefetch_bytes(sm.blocks, 0, hardware.blocks_per_sm * sm.blocks.itemsize)
     prefetch(sm.arrivals[sm.arrivals_head % len(sm.arrivals)], 0)
+    prefetch(lsu.free_ops, lsu.free_op_count * lsu.free_ops.itemsize)
+    prefetch(lsu.free_returns, lsu.returns_pending * lsu.free_returns.itemsize)
 
     returning = stuck = 0
     for queue in range(hardware.return_queues):
@@ -51,7 +51,7 @@ def prefetch_sm(machine: Record, sm: Record, pool: Array, end_cycle: int) -> Non
         remaining &= remaining - 1
     for number in range(hardware.schedulers):
         _prefetch_queue(machine, sm, sm.schedulers[number])
-        sm.schedulers[number].expected = _prefetch_warps(machine, sm, sm.schedulers[number], stuck, end_cycle)
+        sm.schedulers[number].expected = _prefetch_warps(machine, sm.schedulers[number], stuck)
     _prefetch_arrivals(machine, sm, pool, end_cycle, False)
 
     while returning:
@@ -60,14 +60,24 @@ def prefetch_sm(machine: Record, sm: Record, pool: Array, end_cycle: int) -> Non
         prefetch(sm.ops[entry.op], 0)
         prefetch(lsu.returns[entry.following % len(lsu.returns)], 0)
     for number in range(hardware.schedulers):
-        _prefetch_steps(machine, sm, sm.schedulers[number], pool)
+        _prefetch_steps(sm.schedulers[number], pool)
     _prefetch_arrivals(machine, sm, pool, end_cycle, True)
 
 
 @inlined
 def _prefetch_bytes(data: Array | Record, start: int, stop: int) -> None:
-    for offset in range(start, stop, HOST_LINE_BYTES):
-        prefetch(data, offset)
+    while start < stop:
+        prefetch(data, start)
+        start += HOST_LINE_BYTES
+
+
+@inlined
+def _prefetch_scheduler(hardware: Record, scheduler: Record) -> None:
+    _prefetch_bytes(scheduler, 0, _SCHEDULER_BYTES)
+    _prefetch_bytes(scheduler.stall_end, 0, 128)
+    _prefetch_bytes(scheduler.order, 0, 128)
+    _prefetch_bytes(scheduler.gates, 0, hardware.gates * scheduler.gates.itemsize)
+    _prefetch_bytes(scheduler.l0, 0, _CODE_BYTES)
 
 
 @inlined
@@ -75,34 +85,35 @@ def _prefetch_queue(machine: Record, sm: Record, scheduler: Record) -> None:
     for place in range(scheduler.queue_head, min(scheduler.queue_tail, scheduler.queue_head + _QUEUED_OPS)):
         prefetch(sm.ops[scheduler.queue[place % QUEUE_SLOTS]], 0)
     lines, per_host_line = scheduler.queue_lines, HOST_LINE_BYTES // scheduler.queue_lines.itemsize
-    last = min(scheduler.lines_tail + per_host_line, scheduler.lines_head + _QUEUED_LINES)
-    for place in range(scheduler.lines_head, last, per_host_line):
+    place, last = (
+        scheduler.lines_head,
+        min(scheduler.lines_tail + per_host_line, scheduler.lines_head + _QUEUED_LINES),
+    )
+    while place < last:
         prefetch(lines[place & machine.hardware.queue_line_mask], 0)
+        place += per_host_line
 
 
 @inlined
-def _prefetch_warps(machine: Record, sm: Record, scheduler: Record, stuck: int, end_cycle: int) -> int:
+def _prefetch_warps(machine: Record, scheduler: Record, stuck: int) -> int:
     """Leave out the warps that sleep until a load returns in a later quantum. Give the others."""
-    expected = 0
-    for position in range(scheduler.positions):
-        slot = position * machine.hardware.schedulers + scheduler.number
-        is_stuck = stuck >> slot % machine.hardware.return_queues & 1
-        expected |= int(scheduler.wake[position] < end_cycle or not is_stuck) << position
+    hardware, expected = machine.hardware, int(scheduler.resident)
+    for position in range(scheduler.positions if stuck else 0):
+        queue = remainder(position * hardware.schedulers + scheduler.number, hardware.return_queues)
+        expected &= ~((stuck >> queue & 1) << position & scheduler.waiting)
     remaining = expected
     while remaining:
-        _prefetch_bytes(warp_at(machine, sm, scheduler, lowest_bit(remaining)), 0, _WARP_BYTES)
+        _prefetch_bytes(scheduler.warps[lowest_bit(remaining)], 0, _WARP_BYTES)
         remaining &= remaining - 1
     return expected
 
 
 @inlined
-def _prefetch_steps(machine: Record, sm: Record, scheduler: Record, pool: Array) -> None:
-    remaining = scheduler.expected & scheduler.resident
+def _prefetch_steps(scheduler: Record, pool: Array) -> None:
+    remaining = scheduler.expected
     while remaining:
-        warp = warp_at(machine, sm, scheduler, lowest_bit(remaining))
+        _prefetch_words(pool, scheduler.warps[lowest_bit(remaining)].head)
         remaining &= remaining - 1
-        _prefetch_words(pool, warp.head)
-        prefetch(machine.feed.streams[warp.stream], 0)
 
 
 @compiled
@@ -119,4 +130,5 @@ def _prefetch_arrivals(machine: Record, sm: Record, pool: Array, end_cycle: int,
 
 @inlined
 def _prefetch_words(pool: Array, first: int) -> None:
-    _prefetch_bytes(pool, first * pool.itemsize, first * pool.itemsize + 2 * HOST_LINE_BYTES)
+    prefetch(pool, first * pool.itemsize)
+    prefetch(pool, first * pool.itemsize + HOST_LINE_BYTES)

@@ -4,10 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cyclestack.sim.causes import SIGNATURE_BITS
+from cyclestack.sim.causes import (
+    CAUSE_BITS,
+    REASONS,
+    SELECTED,
+    SIGNATURE_BITS,
+    STATE_BITS,
+)
 from cyclestack.sim.events import PIPE_ISSUES, THREAD_INSTRUCTIONS
-from cyclestack.sim.ledger import STATE_BITS
 from cyclestack.sim.machine import Machine
+from cyclestack.sim.warp_states import close_states
 from cyclestack.traces.jit import Array
 
 
@@ -24,13 +30,14 @@ class Recording:
     @staticmethod
     def of(machine: Machine, cycle: int) -> "Recording":
         state = machine.state
-        stacks = state.stacks[: state.stack_count]
+        stacks = state.stacks[state.stack_order[: state.stack_count]]
+        events = state.tallies[:, : state.instructions].T.copy()
         return Recording(
             cycle,
             stacks["key"].copy(),
             stacks["amount"].copy(),
-            state.warp_states[:, : state.instructions].swapaxes(0, 1).copy(),
-            state.tallies[:, : state.instructions].T.copy(),
+            _warp_states(machine, cycle, events[:, PIPE_ISSUES:THREAD_INSTRUCTIONS].sum(axis=1)),
+            events,
         )
 
     @property
@@ -40,7 +47,7 @@ class Recording:
 
     @property
     def stack_instructions(self) -> Array:
-        return self.stack_keys >> STATE_BITS + SIGNATURE_BITS
+        return self.stack_keys >> CAUSE_BITS
 
     @property
     def stack_states(self) -> Array:
@@ -60,3 +67,13 @@ class Recording:
             self.warp_states + times * earlier.warp_states,
             self.events + times * earlier.events,
         )
+
+
+def _warp_states(machine: Machine, cycle: int, issues: Array) -> Array:
+    state, code = machine.state, machine.state.code[: len(issues)]
+    table = state.warp_states.reshape(len(REASONS), -1, 2)[:, : len(code)].swapaxes(0, 1).copy()
+    ready = state.ready_states[: len(code)].copy()
+    close_states(machine.states, machine.sms, cycle, table, ready)
+    np.add.at(table, (np.arange(len(code))[:, None], code["obstacle_reasons"]), ready["cycles"])
+    table[:, SELECTED, 0] = issues
+    return np.asarray(table)

@@ -14,7 +14,6 @@ from cyclestack.models.gpu import (
     MAX_BLOCKS_PER_SM,
     MAX_FETCH_BYTES,
     MAX_L1_BYTES,
-    MAX_L2_BYTES,
     MAX_PENDING_LINES,
     MAX_QUEUE_ENTRIES,
     MAX_RETURN_QUEUES,
@@ -23,11 +22,11 @@ from cyclestack.models.gpu import (
     MAX_SMS,
     MAX_WARPS_PER_SCHEDULER,
 )
-from cyclestack.sim.causes import REASONS
+from cyclestack.sim.causes import REASONS, STATES
 from cyclestack.sim.events import EVENTS, OCCURRENCE
 from cyclestack.traces.coalescing import MAX_LINES
 from cyclestack.traces.intrinsics import HOST_LINE_BYTES
-from cyclestack.traces.jit import INT8, INT16, INT32, record
+from cyclestack.traces.jit import INT8, INT16, INT32, UINT32, record
 
 NEVER = 1 << 60
 NONE = -1
@@ -40,24 +39,28 @@ ROUND_ROTATION = 5
 
 MAX_INSTRUCTIONS = 1 << 17
 MAX_QUANTUM_CYCLES = 256
+AGENDA_SLOTS = 64
 MAX_WARPS = MAX_SCHEDULERS * MAX_WARPS_PER_SCHEDULER
 MAX_WARPS_PER_BLOCK = 32
 QUEUE_SLOTS = 2 * MAX_QUEUE_ENTRIES
 MAX_OPS = MAX_PENDING_LINES + MAX_SCHEDULERS * QUEUE_SLOTS + 2
 MAX_WAITING_BLOCKS = 4096
 MAX_STREAMS = MAX_SMS * MAX_BLOCKS_PER_SM + MAX_WAITING_BLOCKS
-MAX_MAIL = 12 * MAX_QUANTUM_CYCLES  # per SM and quantum
+MAX_MAIL = 12 * MAX_QUANTUM_CYCLES * MAX_SMS  # in a quantum
 QUEUE_LINE_SLOTS = 2 * QUEUE_SLOTS * MAX_LINES  # also for the op that has left the queue
 NAMED_BARRIERS = 16
 RELEASE_HISTORY = 16
 # After the six ordinary scoreboards come Hopper's gsb0, and one that stands for the block's barrier.
 WARPGROUP_SCOREBOARD, BARRIER_SCOREBOARD, ALL_SCOREBOARDS = range(SCOREBOARDS, SCOREBOARDS + 3)
 UNIT_SLOTS = 16
+GLOBAL_QUEUE_SLOT, MIO_QUEUE_SLOT = UNIT_SLOTS - 2, UNIT_SLOTS - 1  # a full queue counts as a busy unit
+GROUP_WAYS = 16
 MAX_GATES = 2 * UNIT_SLOTS
 FRONTIER_SLOTS = 1 << 16
 STACK_SLOTS = 1 << 20
 LOG_ROWS = 1 << 23
 SPAN_ROWS = 1 << 23
+TABLE_ROW = MAX_INSTRUCTIONS + 40  # rows that were a power of two apart would meet in the host's cache
 
 
 def _ints(names: str, dtype: type = np.int64) -> list[tuple[str, Any]]:
@@ -89,16 +92,18 @@ HARDWARE = record(
         loaded_latency_ticks write_queue_ticks""")
 )
 
+# What can keep the ready warps at a gate from issuing; see `gates.py`.
+OPEN, DISPATCH_BUSY, OWN_THROTTLE, MIO_FULL = OBSTACLES = range(4)
+
 # A static instruction; see `decode.py`.
 STATIC = _in_whole_lines(
-    *_ints("throttle"),
     *_ints("unit_cycles unit_slack latency dispatch_ticks constant_line count", INT32),
-    *_ints("wait_mask most_lines stall_cycles loaded_words", INT16),
-    *_ints(
-        "action pipe yields write_barrier read_barrier counted_barrier scoreboard_reason barrier_id", INT8
-    ),
-    *_ints("gate unit other_unit unit_shared queue bypasses_l1", INT8),
+    *_ints("wait_mask awaited_mask most_lines stall_cycles signature", INT16),
     _table("bank_reads", 2, 2, dtype=INT16),  # [whether the reuse cache is warm][bank]
+    *_ints("action pipe loaded_words keeps_turn write_barrier read_barrier scoreboard_reason", INT8),
+    *_ints("barrier_id throttle_event", INT8),
+    *_ints("gate unit other_unit unit_shared queue queue_slot bypasses_l1 reads_constant wait_state", INT8),
+    _table("obstacle_reasons", len(OBSTACLES), dtype=INT8),
 )
 
 # The same instruction in a sampled launch; see `sharing.py`.
@@ -106,149 +111,158 @@ SHARED = record(
     *_ints("fetched_ticks pack_warps sharers_ticks"), _table("in_step_ticks", 2), _table("pack_blocks", 2)
 )
 
-# A dynamic instruction that a wait may be charged to. While its memory operation `op` is under
-# way, its signature is not final.
-BLAME = record(*_ints("instruction", INT32), *_ints("signature op", INT16))
-
-# A wait that is worth `amount` UNITs and has not been posted to the stacks yet.
-DEBT = record(*_ints("amount start"), *_ints("cycles state", INT32))
-
+# A *blame* names the dynamic instruction that a wait is charged to: its index and signature, as in the key of
+# a stack. While its memory operation is under way the signature is not final, and the blame is `~op`.
 SCOREBOARD = record(
-    *_ints("release raised"),
-    *_ints("unresolved reason", INT32),
-    ("blame", BLAME),  # the producer that releases it last
+    *_ints("release"),
+    *_ints("blame", INT32),  # the producer that releases it last
+    *_ints("unresolved reason", INT16),
 )
 
-# What can keep the ready warps at a gate from issuing; see `gates.py`.
-OPEN, DISPATCH_BUSY, OWN_THROTTLE, MIO_FULL = OBSTACLES = range(4)
+# When each of a scoreboard's latest resolutions released it, for DEPBAR.
+RELEASES = record(*_ints("resolved"), _table("cycles", RELEASE_HISTORY))
+
+# For each obstacle, all the cycles in which it stood and those of them with no issue.
+OBSTACLE_CYCLES = record(_table("cycles", len(OBSTACLES), 2))
+
+# The phases of a warp, in the order in which it goes through them.
+GONE, FETCHING, WAITING, PROBING, READY, EXITING = range(6)
 
 # A warp has a `slot` in its SM and a `position` in its scheduler, whose masks have a bit for each position.
 WARP = _in_whole_lines(
-    *_ints("""head step bit since idle_mark share_since share_mark
-        hold_end switch_end branch_end fetch_end constant_end drain_end salt"""),
-    *_ints("instruction shown_instruction fetch_line stream instance", INT32),
-    *_ints(
-        """slot scheduler position block rank phase signature raised_mask awaited_mask
-        hold_reason ops_under_way barrier_id reason owes_fetch""",
-        INT16,
-    ),
-    ("previous", BLAME),
-    ("last_op", BLAME),
-    *_ints("born"),
-    *_ints("block_serial accesses", INT32),
-    _table("gate_marks", len(OBSTACLES), 2),
+    *_ints("head step share_mark hold_end switch_end branch_end fetch_end constant_end drain_end"),
+    *_ints("instruction previous blame drain_blame shown fetch_line stream accesses block_serial", INT32),
+    *_ints("slot signature raised_mask awaited_mask ops_under_way", INT16),
+    *_ints("scheduler position phase gate hold_reason owes_fetch block rank barrier_id return_queue", INT8),
     ("scoreboards", SCOREBOARD, (ALL_SCOREBOARDS,)),
+    # From here on, seldom used.
+    *_ints("born salt fetch_debt instance shown_since wait_start fetch_wait_start fetch_wait_end"),
 )
 
-# An instruction on its way through the load-store unit. It has the fields of a BLAME too.
+# An instruction on its way through the load-store unit. `debts` await its final signature, by state.
 OP = _in_whole_lines(
     *_ints("due"),
-    *_ints("instruction first_line access", INT32),
-    *_ints(
-        "signature op warp action wavefronts shared_wavefronts lines lines_awaited debt_count expected",
-        INT16,
-    ),
-    ("debts", DEBT, (8,)),
+    _table("debts", len(STATES) - 1),
+    *_ints("instruction blame access", INT32),
+    *_ints("number first_line lines lines_awaited", INT16),
+    *_ints("scheduler position return_queue action wavefronts shared_wavefronts expected held_spans", INT8),
 )
 
-FETCH_LINE = record(*_ints("tag ready"))
-QUEUED_LINE = record(*_ints("word l1_set"))
-
-# `cycles` has, for each obstacle, all the cycles in which it stood and those of them with no issue.
-GATE = record(*_ints("warps obstacle since idle_mark"), _table("cycles", len(OBSTACLES), 2))
+# In L0, `checked` is the number of fills at which the lines behind this one were last seen to be there too.
+FETCH_LINE = record(*_ints("tag ready checked"))
+QUEUED_LINE = record(*_ints("word l1_place"))
 
 SCHEDULER = _in_whole_lines(
-    *_ints("""number instance next_wake positions resident warp_count spare_warps oldest_warp
-        accounted idle_cycles share share_step share_remainder
-        last_warp running expected used_gates met_busy_pipe met_full_queue awaits_queue
-        dispatch_free dispatch_debt queue_head queue_tail global_queued lines_head lines_tail"""),
-    _table("wake", MAX_WARPS_PER_SCHEDULER),  # when each warp next looks at what it waits for
-    _table("stall_end", MAX_WARPS_PER_SCHEDULER),
-    _table("order", MAX_WARPS_PER_SCHEDULER),  # of the warps that can issue, the lowest does
+    *_ints("""number instance positions resident waiting asleep expected
+        accounted idle_cycles share share_step share_remainder oldest_warp spare_warps
+        last_warp running used_gates throttled dispatch_free dispatch_debt l0_fills
+        queue_head queue_tail global_queued lines_head lines_tail"""),
     _table("bank_free", 2),
+    _table("obstacles", MAX_GATES, dtype=INT8),
+    _table("wakes", AGENDA_SLOTS, dtype=UINT32),  # see `agenda.py`
+    _table("queue", QUEUE_SLOTS, dtype=INT16),
     _table("unit_free", UNIT_SLOTS),
     _table("unit_accepts", UNIT_SLOTS),
-    _table("queue", QUEUE_SLOTS, dtype=INT16),
-    ("gates", GATE, (MAX_GATES,)),
+    _table("gate_warps", MAX_GATES),
+    _table("stall_end", MAX_WARPS_PER_SCHEDULER),
+    _table("order", MAX_WARPS_PER_SCHEDULER),  # of the warps that can issue, the lowest does
+    ("gates", OBSTACLE_CYCLES, (MAX_GATES,)),
+    ("warps", WARP, (MAX_WARPS_PER_SCHEDULER,)),
     ("l0", FETCH_LINE, (MAX_FETCH_BYTES // LINE_BYTES,)),
     ("queue_lines", QUEUED_LINE, (QUEUE_LINE_SLOTS,)),
 )
 
 BLOCK = record(
-    *_ints("stream live_warps running_warps waiting_warps"),
-    _table("warps", MAX_WARPS_PER_BLOCK, dtype=INT16),  # their slots
+    *_ints("stream", INT32),
+    *_ints("live_warps running_warps waiting_warps first_scheduler", INT8),
+    _table("positions", MAX_WARPS_PER_BLOCK, dtype=INT8),  # of its warps, which go to the schedulers in turn
     _table("arrived", NAMED_BARRIERS, dtype=INT16),
 )
 
-# Where a cache lies in the array of all WAYs.
-CACHE = record(*_ints("first_way sets ways replacement evictions"))
-# `pending` sectors are on their way. In L2 they come by the tick `ready`, and `written` counts each sector's
-# words while it is only partly written. In L1, `ready` is the ticket of the RETURN that brings the last of
-# them, and `dirty` sectors wait until the cycle `written` to be sent. `updaters` is a mask of blocks.
-WAY = record(*_ints("ready written updaters"), *_ints("valid dirty", INT16), *_ints("pending", INT32))
+# The shape of a cache, and some of the ways of one of its sets; see `cache.py`.
+CACHE = record(*_ints("sets ways groups replacement evictions"))
+TAG_GROUP = record(_table("digests", GROUP_WAYS, dtype=np.int16), _table("ranks", GROUP_WAYS, dtype=np.int16))
+# `pending` sectors are on their way, and `ticket` names the RETURN that brings the last of them.
+# `unsent` sectors wait for more stores until the cycle `sent_at`.
+L1_WAY = record(*_ints("line ticket sent_at"), *_ints("valid unsent", INT16), *_ints("pending", INT32))
+# `pending` sectors come by the tick `ready`. `written` counts each sector's words while it is only partly
+# written, and `updaters` is a mask of blocks.
+L2_WAY = record(
+    *_ints("line ready updaters"),
+    *_ints("written", INT32),
+    *_ints("valid dirty", INT8),
+    *_ints("pending", INT16),
+)
 
 # A line that a load awaits; see `returns.py`.
 RETURN = record(
-    *_ints("ticket reply_at earliest due behind following"),
-    *_ints("op queue sectors missed_l2", INT16),
+    *_ints("ticket due"),
+    *_ints("behind following op queue sectors missed_l2", INT16),
+    *_ints("is_timed", INT32),
 )
 
 LSU = _in_whole_lines(
-    ("returns", RETURN, (MAX_PENDING_LINES,)),
-    *_ints("""next_cycle op line packets front_free turn
+    *_ints("""next_cycle op line packets front_free turn queues_used
         data_free_ticks request_free_ticks reply_free_ticks
         tickets returns_pending untimed_count stores_sent last_ack free_op_count"""),
-    ("l1", CACHE),
     _table("head_due", MAX_SCHEDULERS),  # when each scheduler's queue can next give an op
     _table("queue_free", MAX_SCHEDULERS),
     _table("tournament", 2 * MAX_RETURN_QUEUES),
-    _table("queue_heads", MAX_RETURN_QUEUES),
-    _table("queue_tails", MAX_RETURN_QUEUES),
     _table("queue_due", MAX_RETURN_QUEUES),  # when the last timed entry of each is
-    _table("queue_untimed", MAX_RETURN_QUEUES, dtype=INT16),
-    _table("free_ops", MAX_OPS, dtype=INT16),
+    _table("queue_heads", MAX_RETURN_QUEUES, dtype=INT16),
+    _table("queue_tails", MAX_RETURN_QUEUES, dtype=INT16),
+    ("returns", RETURN, (MAX_PENDING_LINES,)),
     _table("store_acks", MAX_PENDING_LINES),
     _table("free_returns", MAX_PENDING_LINES, dtype=INT16),
-    _table("untimed", MAX_PENDING_LINES),
+    _table("untimed", MAX_PENDING_LINES, dtype=INT16),
+    _table("free_ops", MAX_OPS, dtype=INT16),
 )
 
-# From an SM to the memory system or the dispatcher.
-MAIL = record(*_ints("cycle slot line sectors access block"), *_ints("kind sm instruction l2_set", INT32))
+# From an SM to the memory system or the dispatcher. L2 fills in where the line lives.
+MAIL = _in_whole_lines(
+    *_ints("cycle slot line access block l2_place"),
+    *_ints("sectors instruction", INT32),
+    *_ints("kind sm home slice", INT16),
+)
 READ, WRITE, MERGED_WRITE, UPDATE, FETCH_AND_UPDATE, FLUSH, BLOCK_DONE, ROOM, REFILL = range(9)
+
+# The waits that are charged to an op under way, for those who listen to spans.
+HELD_SPAN = record(*_ints("start end state"))
 
 ARRIVAL = record(*_ints("cycle stream"))
 
 SM = _in_whole_lines(
-    ("warps", WARP, (MAX_WARPS,)),
-    ("schedulers", SCHEDULER, (MAX_SCHEDULERS,)),
-    ("ops", OP, (MAX_OPS,)),
-    ("mail", MAIL, (MAX_MAIL,)),
-    ("lsu", LSU),
-    *_ints("""index now next_arrival recent_issues spare_blocks next_scheduler seats_reserved
-        arrivals_head arrivals_tail launch_free_ticks mail_count"""),
-    _table("next_steps", MAX_SCHEDULERS),  # the next cycle in which each scheduler has anything to do
+    *_ints("""index now upcoming next_arrival recent_issues first_mail last_mail
+        arrivals_head arrivals_tail launch_free_ticks spare_blocks"""),
+    ("l1", CACHE),
+    _table("agenda", AGENDA_SLOTS, dtype=INT16),  # see `agenda.py`
     _table("unit_free", UNIT_SLOTS),
+    ("lsu", LSU),
+    ("ops", OP, (MAX_OPS,)),
+    ("schedulers", SCHEDULER, (MAX_SCHEDULERS,)),
+    ("l1_tags", TAG_GROUP, (MAX_L1_BYTES // LINE_BYTES,)),
+    ("l1_ways", L1_WAY, (MAX_L1_BYTES // LINE_BYTES + GROUP_WAYS * 4,)),
+    *_ints("next_scheduler seats_reserved"),
     _table("seats", MAX_BLOCKS_PER_SM),  # for each block to come, the scheduler of its first warp
     ("arrivals", ARRIVAL, (MAX_BLOCKS_PER_SM,)),
     ("blocks", BLOCK, (MAX_BLOCKS_PER_SM,)),
     ("constants", FETCH_LINE, (MAX_FETCH_BYTES // LINE_BYTES,)),
     ("fetched", FETCH_LINE, (MAX_FETCH_BYTES // LINE_BYTES,)),
-    ("fetch_debts", DEBT, (MAX_WARPS,)),  # charged to the instruction awaited, once that has issued
-    # When each of a scoreboard's latest resolutions released it, for DEPBAR.
-    _table("releases", MAX_WARPS, ALL_SCOREBOARDS, RELEASE_HISTORY),
+    ("releases", RELEASES, (MAX_WARPS, ALL_SCOREBOARDS)),
+    ("held_spans", HELD_SPAN, (MAX_OPS, 8)),
 )
 
 # The steps of one warp and of one block in the pool; see `pool.py`. The last three are masks of lanes.
-WARP_STREAM = record(*_ints("head tail last_step ended seen exited group"))
-STREAM = record(
-    *_ints("block slice finished refill_asked"),
+WARP_STREAM = record(*_ints("head tail slice_start last_step ended seen exited group"))
+STREAM = _in_whole_lines(
     ("warps", WARP_STREAM, (MAX_WARPS_PER_BLOCK,)),
+    *_ints("block finished refill_asked"),
 )
 
-FEED = record(
-    *_ints("free_page fresh_page free_pages free_stream_count fresh_stream"),
-    _table("free_streams", MAX_STREAMS),
+FEED = _in_whole_lines(
     ("streams", STREAM, (MAX_STREAMS,)),
+    _table("free_streams", MAX_STREAMS),
+    *_ints("free_page fresh_page free_pages free_stream_count fresh_stream"),
 )
 
 DISPATCHER = record(
@@ -275,25 +289,26 @@ SHOWN, CHARGED = range(2)
 # Where the blocks of a sampled launch are kept from sharing lines; see `sharing.py`.
 NOWHERE, IN_L2, IN_L1_AND_L2 = range(3)
 
-_ROW = MAX_INSTRUCTIONS + 40  # rows that were a power of two apart would meet in the host's cache
+# The tables whose rows fill lines of the host's cache come first, so that they start on one.
 MACHINE = record(
     ("code", STATIC, (MAX_INSTRUCTIONS,)),
     ("gates", STATIC, (MAX_GATES,)),  # an instruction that passes through each
-    _table("tags", (MAX_L2_BYTES + MAX_SMS * MAX_L1_BYTES) // LINE_BYTES + (MAX_SMS + 2) * 64),
+    ("ready_states", OBSTACLE_CYCLES, (MAX_INSTRUCTIONS,)),
+    ("mail", MAIL, (MAX_MAIL,)),
+    ("feed", FEED),
+    _table("warp_states", len(REASONS) * TABLE_ROW, 2),  # all cycles, and those with no issue
+    ("stacks", STACK_ENTRY, (STACK_SLOTS,)),  # a hash table
     ("hardware", HARDWARE),
-    *_ints("instructions issued mail_count log_count early_count span_count records_spans stack_count"),
-    ("debt", DEBT),  # the one being charged
+    *_ints("""instructions issued mail_count request_count sorted_count
+        log_count early_count span_count records_spans stack_count"""),
     _table("first_counters", len(EVENTS)),
-    _table("mail_starts", MAX_QUANTUM_CYCLES + 1),
+    _table("mail_starts", 2 * MAX_QUANTUM_CYCLES + 1),
     ("dispatcher", DISPATCHER),
     ("memory", MEMORY),
-    ("feed", FEED),
     ("shared", SHARED, (MAX_INSTRUCTIONS,)),
-    _table("tallies", len(EVENTS), _ROW),
-    _table("warp_states", len(REASONS), _ROW, 2),  # all cycles, and those with no issue
-    _table("stack_slots", STACK_SLOTS, dtype=INT32),  # a hash table of 1 + index into `stacks`
-    ("stacks", STACK_ENTRY, (STACK_SLOTS,)),
-    ("mail", MAIL, (MAX_SMS * MAX_MAIL,)),
+    _table("tallies", len(EVENTS), TABLE_ROW),
+    _table("stack_order", STACK_SLOTS, dtype=INT32),  # the slots in use, the oldest first
+    _table("mail_order", MAX_MAIL, dtype=INT32),
     ("log", OCCURRENCE, (LOG_ROWS,)),
     ("early", OCCURRENCE, (LOG_ROWS,)),  # events that are known before their cycle
     ("spans", SPAN, (SPAN_ROWS,)),

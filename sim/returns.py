@@ -1,11 +1,12 @@
 """Lines that loads await from L2. The warps that share a return queue get theirs in order.
 
 An entry's ticket has its serial number over its slot. It is *timed* once its reply, the entry before it in
-its queue and the entry that brings its data are. A tournament among the queues' heads finds the next one due.
+its queue and the entry that brings its data are; until then, `due` is only the earliest that it can be.
+A tournament among the queues' heads finds the next one due.
 """
 
 from cyclestack.models.gpu import MAX_PENDING_LINES, MAX_RETURN_QUEUES
-from cyclestack.sim.records import NEVER, NONE, TICKS
+from cyclestack.sim.records import NEVER, NONE, TICKS, UPDATE, WRITE
 from cyclestack.traces.intrinsics import prefetch
 from cyclestack.traces.jit import Record, compiled, inlined
 
@@ -32,49 +33,52 @@ def is_pending(lsu: Record, ticket: int) -> bool:
 
 
 @compiled
-def await_line(machine: Record, sm: Record, op: Record, reply_at: int, sectors: int, behind: int) -> int:
+def await_line(lsu: Record, op: Record, reply_at: int, sectors: int, behind: int) -> int:
     """Make an entry that `op` waits for, and give its ticket. `behind` is the entry that brings its data."""
-    lsu, queue = sm.lsu, op.warp % machine.hardware.return_queues
+    queue, slot = op.return_queue, lsu.free_returns[lsu.returns_pending]
     lsu.tickets += MAX_PENDING_LINES
-    ticket = int(lsu.tickets + lsu.free_returns[lsu.returns_pending])
     lsu.returns_pending += 1
     op.lines_awaited += 1
-    entry = _entry(lsu, ticket)
-    entry.ticket, entry.op, entry.sectors, entry.missed_l2 = ticket, op.op, sectors, 0
-    entry.queue, entry.following, entry.behind = queue, NONE, behind
-    entry.reply_at, entry.earliest, entry.due = reply_at, 0, NEVER
+    entry = lsu.returns[slot]
+    entry.ticket, entry.op, entry.queue, entry.sectors = lsu.tickets + slot, op.number, queue, sectors
+    entry.due, entry.following, entry.missed_l2, entry.is_timed = reply_at, NONE, 0, 0
+    entry.behind = NONE if behind == NONE else behind % MAX_PENDING_LINES
+    follows_untimed = False
     if lsu.queue_heads[queue] == NONE:
-        lsu.queue_heads[queue] = ticket
+        lsu.queue_heads[queue] = slot
     else:
-        _entry(lsu, lsu.queue_tails[queue]).following = ticket
-    lsu.queue_tails[queue] = ticket
+        last = lsu.returns[lsu.queue_tails[queue]]
+        last.following, follows_untimed = slot, not last.is_timed
+    lsu.queue_tails[queue] = slot
     _follow(lsu, entry)
-    if reply_at == NEVER or entry.behind != NONE or lsu.queue_untimed[queue]:
-        lsu.untimed[lsu.untimed_count] = ticket
+    if reply_at == NEVER or entry.behind != NONE or follows_untimed:
+        lsu.untimed[lsu.untimed_count] = slot
         lsu.untimed_count += 1
-        lsu.queue_untimed[queue] += 1
     else:
         _time(lsu, entry)
-    return ticket
+    return int(entry.ticket)
 
 
 @inlined
-def expect_reply(lsu: Record, ticket: int) -> None:
-    prefetch(_entry(lsu, ticket), 0)
+def expect_reply(lsu: Record, request: Record) -> None:
+    """Have the host fetch the place of a request's answer."""
+    if request.kind in (WRITE, UPDATE):
+        prefetch(lsu.store_acks, request.slot * lsu.store_acks.itemsize)
+    else:
+        prefetch(_entry(lsu, request.slot), 0)
 
 
 @inlined
 def take_reply(lsu: Record, ticket: int, reply_at: int, missed_l2: bool) -> None:
     entry = _entry(lsu, ticket)
-    entry.reply_at, entry.missed_l2 = reply_at, missed_l2
+    entry.due, entry.missed_l2 = reply_at, missed_l2
 
 
-@compiled
+@inlined
 def time_returns(lsu: Record) -> None:
     """Call when L2 has answered every request so far."""
     for i in range(lsu.untimed_count):
-        entry = _entry(lsu, lsu.untimed[i])
-        lsu.queue_untimed[entry.queue] = 0
+        entry = lsu.returns[lsu.untimed[i]]
         _follow(lsu, entry)
         _time(lsu, entry)
     lsu.untimed_count = 0
@@ -83,28 +87,26 @@ def time_returns(lsu: Record) -> None:
 @inlined
 def _follow(lsu: Record, entry: Record) -> None:
     """Take over the time of the entry that brings the data as soon as it has one: its slot may be reused."""
-    if entry.behind != NONE and _entry(lsu, entry.behind).due != NEVER:
-        bringer = _entry(lsu, entry.behind)
-        entry.earliest, entry.missed_l2, entry.behind = bringer.due, bringer.missed_l2, NONE
+    if entry.behind != NONE and lsu.returns[entry.behind].is_timed:
+        bringer = lsu.returns[entry.behind]
+        entry.due, entry.missed_l2, entry.behind = max(entry.due, bringer.due), bringer.missed_l2, NONE
 
 
 @inlined
 def _time(lsu: Record, entry: Record) -> None:
-    entry.due = lsu.queue_due[entry.queue] = max(entry.reply_at, entry.earliest, lsu.queue_due[entry.queue])
-    if lsu.queue_heads[entry.queue] == entry.ticket:
+    entry.due = lsu.queue_due[entry.queue] = max(entry.due, lsu.queue_due[entry.queue])
+    entry.is_timed = 1
+    if lsu.queue_heads[entry.queue] == entry.ticket % MAX_PENDING_LINES:
         _enter_head(lsu, entry.queue)
 
 
-@compiled
+@inlined
 def _enter_head(lsu: Record, queue: int) -> None:
-    head, key = lsu.queue_heads[queue], NO_RETURN
-    if head != NONE and _entry(lsu, head).due != NEVER:
-        key = (
-            _entry(lsu, head).due * _PER_CYCLE
-            + head // MAX_PENDING_LINES % _SERIALS * MAX_RETURN_QUEUES
-            + queue
-        )
-        prefetch(_entry(lsu, _entry(lsu, head).following), 0)
+    key = NO_RETURN
+    if lsu.queue_heads[queue] != NONE and head_of(lsu, queue).is_timed:
+        head = head_of(lsu, queue)
+        key = head.due * _PER_CYCLE + head.ticket // MAX_PENDING_LINES % _SERIALS * MAX_RETURN_QUEUES + queue
+        prefetch(_entry(lsu, head.following), 0)
     place = MAX_RETURN_QUEUES + queue
     for _ in range(_ROUNDS):
         lsu.tournament[place] = key
@@ -115,7 +117,7 @@ def _enter_head(lsu: Record, queue: int) -> None:
 
 @inlined
 def head_of(lsu: Record, queue: int) -> Record:
-    return _entry(lsu, lsu.queue_heads[queue])
+    return lsu.returns[lsu.queue_heads[queue]]
 
 
 @inlined
@@ -126,18 +128,17 @@ def head_due(lsu: Record, queue: int) -> int:
 
 @inlined
 def next_return(lsu: Record) -> int:
-    if lsu.tournament[1] == NO_RETURN:
-        return NEVER
+    """With none to come, this is a cycle that no launch reaches."""
     return int(max(lsu.tournament[1] // _PER_CYCLE, lsu.reply_free_ticks // TICKS))
 
 
-@compiled
+@inlined
 def take_return(lsu: Record) -> Record:
     """Remove the entry that is due first. It keeps its contents until the next one is made."""
     queue = lsu.tournament[1] % MAX_RETURN_QUEUES
     entry = head_of(lsu, queue)
     lsu.returns_pending -= 1
-    lsu.free_returns[lsu.returns_pending] = entry.ticket % MAX_PENDING_LINES
+    lsu.free_returns[lsu.returns_pending] = lsu.queue_heads[queue]
     lsu.queue_heads[queue], entry.ticket = entry.following, NONE
     _enter_head(lsu, queue)
     return entry

@@ -17,12 +17,10 @@ import pandas as pd
 
 from cyclestack.errors import InputError
 from cyclestack.models.gpu import MAX_WARPS_PER_SCHEDULER
-from cyclestack.sim.causes import COMPUTE, SELECTED, SIGNATURE_BITS
-from cyclestack.sim.ledger import STATE_BITS
+from cyclestack.sim.causes import CAUSE_BITS, COMPUTE, SELECTED, SIGNATURE_BITS
 from cyclestack.sim.records import CHARGED, NEVER, NONE
 from cyclestack.traces.jit import Array, Record, compiled, entry_point, record
 
-CAUSE_BITS = STATE_BITS + SIGNATURE_BITS  # a stack's key has these below the instruction
 MAX_PERIOD = 1 << 32
 MAX_SAMPLES = 500_000
 MAX_FIRINGS = 2_000_000  # of one timer; each takes 200 bytes

@@ -1,57 +1,51 @@
 """A warp's dependence counters. Issue raises one; the producer resolves it once its time is known."""
 
+from cyclestack.sim.agenda import wake
 from cyclestack.sim.records import NEVER, NONE, RELEASE_HISTORY
-from cyclestack.traces.jit import Record, compiled
+from cyclestack.traces.intrinsics import pick
+from cyclestack.traces.jit import Record, inlined
 
 
-@compiled
+@inlined
 def raise_scoreboard(warp: Record, number: int, reason: int, now: int) -> None:
     if number != NONE:
         scoreboard = warp.scoreboards[number]
-        idle = not scoreboard.unresolved and scoreboard.release <= now
+        busy = scoreboard.unresolved | (scoreboard.release > now)
         # A long wait hides a short one on the same counter.
-        scoreboard.reason = reason if idle else min(scoreboard.reason, reason)
-        scoreboard.raised += 1
+        scoreboard.reason = min(reason, pick(busy, scoreboard.reason, reason))
         scoreboard.unresolved += 1
         warp.raised_mask |= 1 << number
 
 
-@compiled
+@inlined
 def resolve_scoreboard(
-    machine: Record, sm: Record, warp: Record, number: int, cycle: int, producer: Record
+    machine: Record, sm: Record, scheduler: Record, warp: Record, number: int, cycle: int, blame: int
 ) -> None:
     if number != NONE:
         scoreboard = warp.scoreboards[number]
-        if cycle >= scoreboard.release:
-            scoreboard.release = cycle
-            scoreboard.blame.instruction = producer.instruction
-            scoreboard.blame.signature = producer.signature
-            scoreboard.blame.op = producer.op
-        if machine.hardware.counted_scoreboards >> number & 1:
-            sm.releases[warp.slot, number, (scoreboard.raised - scoreboard.unresolved) % RELEASE_HISTORY] = (
-                scoreboard.release
-            )
+        scoreboard.blame = pick(cycle >= scoreboard.release, blame, scoreboard.blame)
+        scoreboard.release = max(scoreboard.release, cycle)
         scoreboard.unresolved -= 1
-        if warp.awaited_mask >> number & 1:
-            wake(sm, warp, cycle)
+        is_counted = machine.hardware.counted_scoreboards >> number & 1
+        if is_counted:
+            history = sm.releases[warp.slot, number]
+            history.cycles[history.resolved % RELEASE_HISTORY] = scoreboard.release
+            history.resolved += 1
+        if warp.awaited_mask >> number & (is_counted | (scoreboard.unresolved == 0)):
+            wake(sm, scheduler, warp, scoreboard.release)
 
 
-@compiled
-def released_at(sm: Record, warp: Record, number: int, allowed: int) -> int:
+@inlined
+def emptied_at(scoreboard: Record) -> int:
+    """Give the cycle from which the counter is zero, or NEVER while that is unknown."""
+    return pick(scoreboard.unresolved, NEVER, scoreboard.release)
+
+
+@inlined
+def down_to_at(sm: Record, warp: Record, number: int, allowed: int) -> int:
     """Give the cycle from which the counter is at most `allowed`, or NEVER while that is unknown."""
-    scoreboard = warp.scoreboards[number]
-    needed = scoreboard.raised - allowed
-    if scoreboard.unresolved > allowed:
+    history, spare = sm.releases[warp.slot, number], allowed - warp.scoreboards[number].unresolved
+    if spare < 0:
         return NEVER
-    if not allowed:
-        return int(scoreboard.release)
-    return int(sm.releases[warp.slot, number, (needed - 1) % RELEASE_HISTORY]) if needed > 0 else 0
-
-
-@compiled
-def wake(sm: Record, warp: Record, cycle: int) -> None:
-    """Have the warp look again at what it waits for, no later than `cycle`."""
-    scheduler = sm.schedulers[warp.scheduler]
-    scheduler.wake[warp.position] = min(scheduler.wake[warp.position], cycle)
-    scheduler.next_wake = min(scheduler.next_wake, cycle)
-    sm.next_steps[warp.scheduler] = min(sm.next_steps[warp.scheduler], cycle)
+    needed = history.resolved - spare
+    return int(history.cycles[(needed - 1) % RELEASE_HISTORY]) if needed > 0 else 0

@@ -4,12 +4,7 @@ A warp gives back its slot and registers as it exits, so a block can start besid
 """
 
 from cyclestack.models.gpu import MAX_BLOCKS_PER_SM
-from cyclestack.traces.jit import Array, Record, compiled, entry_point, inlined
-
-
-@inlined
-def warp_at(machine: Record, sm: Record, scheduler: Record, position: int) -> Record:
-    return sm.warps[position * machine.hardware.schedulers + scheduler.number]
+from cyclestack.traces.jit import Array, Record, compiled, entry_point
 
 
 @compiled

@@ -87,7 +87,7 @@ class Simulation:
         self.env.process(self._recorder())
         self.env.process(self._dispatcher())
         machine = self.machine
-        advance = specialised(advance_sm, machine.states, machine.sms, 0, self._supply.pool, machine.ways, 0)
+        advance = specialised(advance_sm, machine.states, machine.sms, 0, self._supply.pool, 0)
         for index in range(len(machine.sms)):
             self.env.process(self._sm(index, advance))
         self.env.run(until=self.finished)
@@ -108,7 +108,7 @@ class Simulation:
     def _memory_system(self) -> Process:
         machine = self.machine
         while True:
-            serve_memory(machine.states, machine.sms, machine.ways)
+            serve_memory(machine.states, machine.sms, machine.l2_tags, machine.l2_ways)
             yield self._tick
 
     def _dispatcher(self) -> Process:
@@ -126,9 +126,9 @@ class Simulation:
             yield self._tick
 
     def _sm(self, index: int, advance: Callable[..., None]) -> Process:
-        states, sms, ways, supply = self.machine.states, self.machine.sms, self.machine.ways, self._supply
+        states, sms, supply = self.machine.states, self.machine.sms, self._supply
         while True:
-            advance(states, sms, index, supply.pool, ways, self._end_cycle)
+            advance(states, sms, index, supply.pool, self._end_cycle)
             yield self._tick
 
     def _recorder(self) -> Process:

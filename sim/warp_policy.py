@@ -4,26 +4,34 @@ from typing import get_args
 
 from cyclestack.models.gpu import MAX_WARPS_PER_SCHEDULER, WarpPolicy
 from cyclestack.sim.records import MAX_WARPS_PER_BLOCK
-from cyclestack.traces.intrinsics import lowest_bit
+from cyclestack.traces.intrinsics import lowest_bit, pick
 from cyclestack.traces.jit import Record, inlined
 
 WARP_POLICIES = get_args(WarpPolicy)
 _OLDEST_BLOCK, _GREEDY_YOUNGEST, _GREEDY_OLDEST, _ROUND_ROBIN = range(len(WARP_POLICIES))
 _CYCLES = 1 << 36
 _BLOCKS = 1 << 21
+_LAST_ISSUE = (_CYCLES - 1) * MAX_WARPS_PER_SCHEDULER  # the bits of a place that hold that cycle
 
 
 @inlined
-def note_issue(policy: int, scheduler: Record, warp: Record, now: int) -> None:
-    """Give a warp its place in the order. A new warp counts as having just issued."""
+def note_birth(policy: int, scheduler: Record, warp: Record, now: int) -> None:
+    """Give a warp its place in the order. It counts as having just issued."""
     place = block = warp.block_serial % _BLOCKS
     if policy == _OLDEST_BLOCK:
-        place = block * _CYCLES + now
+        place = block * _CYCLES
     elif policy == _GREEDY_YOUNGEST:
         place = (_BLOCKS - block) * MAX_WARPS_PER_BLOCK - warp.rank
     elif policy == _ROUND_ROBIN:
-        place = now
+        place = 0
     scheduler.order[warp.position] = place * MAX_WARPS_PER_SCHEDULER + warp.position
+    note_issue(policy, scheduler, warp.position, now)
+
+
+@inlined
+def note_issue(policy: int, scheduler: Record, position: int, now: int) -> None:
+    if policy in (_OLDEST_BLOCK, _ROUND_ROBIN):
+        scheduler.order[position] = scheduler.order[position] & ~_LAST_ISSUE | now * MAX_WARPS_PER_SCHEDULER
 
 
 @inlined
@@ -33,10 +41,10 @@ def choose(policy: int, scheduler: Record, eligible: int) -> int:
     if policy == _OLDEST_BLOCK:
         # What stall samples show: a warp keeps its turn until it yields or has to wait. After those
         # that have one comes the oldest block, whose warps take turns.
-        with_turn = eligible & scheduler.running & ~scheduler.met_full_queue
+        with_turn = eligible & scheduler.running
         greedy &= with_turn
-        eligible = with_turn if with_turn else eligible
-    eligible = greedy if greedy else eligible
+        eligible = pick(with_turn, with_turn, eligible)
+    eligible = pick(greedy, greedy, eligible)
     first = scheduler.order[lowest_bit(eligible)]
     eligible &= eligible - 1
     while eligible:

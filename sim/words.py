@@ -1,14 +1,13 @@
 """A warp's steps as 64-bit words. Each is followed by one word for each cache line that it touches."""
 
-from cyclestack.traces.coalescing import (
-    SECTORS_PER_LINE,
-)
+from cyclestack.sim.causes import SIGNATURE_BITS
+from cyclestack.traces.coalescing import SECTORS_PER_LINE
 from cyclestack.traces.jit import compiled
 
-# Fields of a step word, from bit 0: instruction, enabled lanes, lines, wavefronts, shared wavefronts, slice.
-LANES_SHIFT, LINES_SHIFT, WAVEFRONTS_SHIFT, SHARED_SHIFT, SLICE_SHIFT, _MARKS = 17, 23, 32, 39, 46, 54
-SPLIT, ARRIVES, PARTIAL, SWITCHED, SCATTERED, CONFLICTED, ENDS_SLICE = (1 << _MARKS + bit for bit in range(7))
-SLICE_MASK = 0xFF
+# Fields of a step word, from bit 0: instruction, enabled lanes, lines, wavefronts, shared wavefronts, the
+# signature so far, and marks.
+LANES_SHIFT, LINES_SHIFT, WAVEFRONTS_SHIFT, SHARED_SHIFT, SIGNATURE_SHIFT, _MARKS = 17, 23, 32, 39, 46, 57
+SPLIT, ARRIVES, SWITCHED, STARTS_SLICE, ENDS_SLICE = (1 << _MARKS + bit for bit in range(5))
 
 # A line word has a bit for each sector, then for each 3 bits that count its touched words less one,
 # then the line's number.
@@ -43,8 +42,8 @@ def shared_wavefronts_of(word: int) -> int:
 
 
 @compiled
-def slice_of(word: int) -> int:
-    return word >> SLICE_SHIFT & SLICE_MASK
+def signature_of(word: int) -> int:
+    return word >> SIGNATURE_SHIFT & (1 << SIGNATURE_BITS) - 1
 
 
 @compiled

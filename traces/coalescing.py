@@ -6,8 +6,8 @@ from cyclestack.isa.opcode_classes import Role, Space
 from cyclestack.isa.opcodes import access_bytes, classify
 from cyclestack.isa.program import Kernel
 from cyclestack.isa.sizes import LINE_BYTES
-from cyclestack.traces.intrinsics import count_bits, lowest_bit
-from cyclestack.traces.jit import Array, Record, compiled, record
+from cyclestack.traces.intrinsics import count_bits, lowest_bit, pick
+from cyclestack.traces.jit import INT8, UINT32, Array, Record, compiled, inlined, record
 from cyclestack.traces.trace import CONSTANT_WINDOW, LOCAL_WINDOW, SHARED_WINDOW, WARP_LANES, WINDOW_BYTES
 
 SECTOR_BYTES = 32
@@ -23,22 +23,24 @@ ACCESS = record(
 LINE = record(
     ("number", np.int64),  # address // LINE_BYTES; local lines count from the start of the warp's frame
     ("sectors", np.int64),  # a bit for each sector touched
-    ("written", np.int64, (SECTORS_PER_LINE,)),  # a bit for each byte, so that partial writes show
+    ("written", UINT32, (SECTORS_PER_LINE,)),  # a bit for each byte, so that partial writes show
 )
 
 FOOTPRINT = record(
-    ("lines", LINE, (MAX_LINES,)),
+    ("lines", LINE, (MAX_LINES + 1,)),
     ("line_count", np.int64),
-    ("highest_line", np.int64),
     ("global_lanes", np.int64),
     ("local_lanes", np.int64),
     ("shared_lanes", np.int64),
-    ("constant_lanes", np.int64),
     ("global_sectors", np.int64),
+    ("global_wavefronts", np.int64),  # over the L1's data banks, which are those of shared memory
     ("shared_wavefronts", np.int64),
     ("bank_words", np.int64, (WARP_LANES, WARP_LANES)),  # scratch: the distinct words asked of each bank
-    ("bank_depth", np.int64, (WARP_LANES,)),
+    ("bank_depth", INT8, (WARP_LANES,)),
 )
+
+_ALL_LANES = (1 << WARP_LANES) - 1
+_BEYOND = 1 << 62  # every address
 
 
 def describe_accesses(kernel: Kernel) -> Array:
@@ -61,56 +63,98 @@ def describe_accesses(kernel: Kernel) -> Array:
 @compiled
 def coalesce(footprint: Record, access: Record, step: Record, addresses: Array) -> None:
     """Fill `footprint` for a step that has an address row."""
-    lanes = addresses[step.address_row]
-    enabled = int(step.enabled)
+    lanes, enabled = addresses[step.address_row], int(step.enabled)
     if access.matrices:
         enabled &= (1 << 8 * access.matrices) - 1
-    _sort_lanes_by_space(footprint, lanes, enabled)
-    footprint.line_count = footprint.global_sectors = footprint.shared_wavefronts = 0
-    footprint.highest_line = -1
+    lowest, highest = _extent(lanes, enabled)
+    _sort_lanes_by_space(footprint, lanes, enabled, lowest, highest)
+    footprint.line_count = footprint.global_sectors = footprint.global_wavefronts = (
+        footprint.shared_wavefronts
+    ) = 0
     if footprint.global_lanes:
-        _gather_global(footprint, lanes, access.width_bytes)
+        _gather_global(footprint, lanes, access.width_bytes, highest - lowest)
+        footprint.global_wavefronts = _wavefronts(
+            footprint, access, lanes, footprint.global_lanes, lowest, highest
+        )
     if footprint.local_lanes:
         _gather_local(footprint, lanes, access.width_bytes)
     if footprint.shared_lanes:
-        footprint.shared_wavefronts = bank_wavefronts(footprint, access, lanes, footprint.shared_lanes)
+        footprint.shared_wavefronts = _wavefronts(
+            footprint, access, lanes, footprint.shared_lanes, lowest, highest
+        )
     if access.role == Role.ASYNC_COPY:
-        written = bank_wavefronts(footprint, access, addresses[step.address_row + 1], enabled)
+        destinations = addresses[step.address_row + 1]
+        lowest, highest = _extent(destinations, enabled)
+        written = _wavefronts(footprint, access, destinations, enabled, lowest, highest)
         # Data arrives a line at a time, so two lines cannot share a wavefront.
         narrow = access.width_bytes == WORD_BYTES
         footprint.shared_wavefronts = written + max(footprint.line_count - 1, 0) if narrow else written
 
 
-@compiled
-def _sort_lanes_by_space(footprint: Record, lanes: Array, enabled: int) -> None:
-    shared = local = constant = absent = 0
+@inlined
+def _extent(lanes: Array, enabled: int) -> tuple[int, int]:
+    """Give the lowest and the highest address."""
+    lowest, highest = _BEYOND, -1
     for lane in range(WARP_LANES):
-        window = lanes[lane] & -WINDOW_BYTES
-        shared |= int(window == SHARED_WINDOW) << lane
-        local |= int(window == LOCAL_WINDOW) << lane
-        constant |= int(window == CONSTANT_WINDOW) << lane
-        absent |= int(window < 0) << lane
-    footprint.shared_lanes = enabled & shared
-    footprint.local_lanes = enabled & local
-    footprint.constant_lanes = enabled & constant
-    footprint.global_lanes = enabled & ~(shared | local | constant | absent)
+        lowest = min(lowest, lanes[lane] if enabled >> lane & 1 else _BEYOND)
+        highest = max(highest, lanes[lane] if enabled >> lane & 1 else -1)
+    return int(lowest), int(highest)
 
 
-@compiled
-def _gather_global(footprint: Record, lanes: Array, width_bytes: int) -> None:
-    sector = -1
-    touched = 0
-    for lane in range(WARP_LANES):
-        if footprint.global_lanes >> lane & 1:
-            # Neighbouring lanes mostly share a sector, so they are merged before the search for a line.
-            if lanes[lane] >> 5 != sector:
-                if touched:
-                    _touch(footprint, sector, touched)
-                sector, touched = lanes[lane] >> 5, 0
-            touched |= (1 << width_bytes) - 1 << (lanes[lane] & SECTOR_BYTES - width_bytes)
-    _touch(footprint, sector, touched)
-    for i in range(footprint.line_count):
+@inlined
+def _sort_lanes_by_space(footprint: Record, lanes: Array, enabled: int, lowest: int, highest: int) -> None:
+    footprint.shared_lanes = footprint.local_lanes = footprint.global_lanes = 0
+    if lowest // WINDOW_BYTES == highest // WINDOW_BYTES:
+        _add_to_space(footprint, lowest, enabled)
+        return
+    while enabled:
+        _add_to_space(footprint, lanes[lowest_bit(enabled)], enabled & -enabled)
+        enabled &= enabled - 1
+
+
+@inlined
+def _add_to_space(footprint: Record, address: int, mask: int) -> None:
+    window = address & -WINDOW_BYTES
+    if window == SHARED_WINDOW:
+        footprint.shared_lanes |= mask
+    elif window == LOCAL_WINDOW:
+        footprint.local_lanes |= mask
+    elif window >= 0 and window != CONSTANT_WINDOW:
+        footprint.global_lanes |= mask
+
+
+@inlined
+def _gather_global(footprint: Record, lanes: Array, width_bytes: int, span_bytes: int) -> None:
+    remaining, count, highest, last, index = int(footprint.global_lanes), 0, -1, -1, 0
+    if (
+        span_bytes == (WARP_LANES - 1) * width_bytes
+        and remaining == _ALL_LANES
+        and _is_dense(lanes, width_bytes)
+    ):
+        # A lane for each sector then stands for all of it.
+        remaining, width_bytes = _ALL_LANES // ((1 << SECTOR_BYTES // width_bytes) - 1), SECTOR_BYTES
+    while remaining:
+        address = lanes[lowest_bit(remaining)]
+        remaining &= remaining - 1
+        number = address // LINE_BYTES
+        # Addresses mostly rise, and then need no search.
+        index = pick(number == last, index, count)
+        if pick(number == last, _BEYOND, number) <= highest:
+            index = _find_line(footprint, count, number)
+        count = _touch(footprint, count, index, address, width_bytes)
+        last, highest = number, max(highest, number)
+    footprint.line_count = count
+    for i in range(count):
         footprint.global_sectors += count_bits(footprint.lines[i].sectors)
+
+
+@inlined
+def _is_dense(lanes: Array, width_bytes: int) -> bool:
+    """Say whether the lanes fill whole sectors, in order."""
+    strays = lanes[0] % SECTOR_BYTES
+    for lane in range(WARP_LANES):
+        strays |= lanes[lane] - lanes[0] - lane * width_bytes
+    return not strays
 
 
 @compiled
@@ -119,88 +163,98 @@ def _gather_local(footprint: Record, lanes: Array, width_bytes: int) -> None:
     for part in range(0, width_bytes, WORD_BYTES):
         for lane in range(WARP_LANES):
             if footprint.local_lanes >> lane & 1:
-                word = (lanes[lane] - LOCAL_WINDOW + part) >> 2
+                word = (lanes[lane] - LOCAL_WINDOW + part) // WORD_BYTES
                 address = LOCAL_WINDOW + word * LINE_BYTES + lane * WORD_BYTES
-                _touch(footprint, address >> 5, (1 << min(width_bytes, WORD_BYTES)) - 1 << (address & 31))
+                index = _find_line(footprint, footprint.line_count, address // LINE_BYTES)
+                footprint.line_count = _touch(
+                    footprint, footprint.line_count, index, address, min(width_bytes, WORD_BYTES)
+                )
+
+
+@inlined
+def _find_line(footprint: Record, count: int, number: int) -> int:
+    """Give the index of a line among the first `count`, or else `count`."""
+    index = count - 1
+    while index >= 0 and footprint.lines[index].number != number:
+        index -= 1
+    return count if index < 0 else index
+
+
+@inlined
+def _touch(footprint: Record, count: int, index: int, address: int, width_bytes: int) -> int:
+    """Add an access to one of `count` lines, or to a new one behind them. Give their new count."""
+    spare, line = footprint.lines[count], footprint.lines[index]
+    spare.sectors = 0
+    for sector in range(SECTORS_PER_LINE):
+        spare.written[sector] = 0
+    sector = address // SECTOR_BYTES % SECTORS_PER_LINE
+    line.number = address // LINE_BYTES
+    line.sectors |= 1 << sector
+    line.written[sector] |= (1 << width_bytes) - 1 << (address & SECTOR_BYTES - width_bytes)
+    return count + (index == count)
+
+
+@inlined
+def _wavefronts(
+    footprint: Record, access: Record, lanes: Array, enabled: int, lowest: int, highest: int
+) -> int:
+    """Count the passes over 32 banks of one word that an access within these addresses needs."""
+    # Lanes cannot share a word that each of them updates.
+    merges = access.role != Role.ATOMIC and access.role != Role.REDUCTION
+    # Words that lie closer together than there are banks cannot meet in one. That is the usual case.
+    if (
+        merges
+        and access.width_bytes <= WORD_BYTES
+        and 0 <= highest // WORD_BYTES - lowest // WORD_BYTES < WARP_LANES
+    ):
+        return 1
+    return _count_wavefronts(footprint, access, lanes, enabled, merges)
 
 
 @compiled
-def _touch(footprint: Record, sector: int, touched_bytes: int) -> None:
-    number = sector >> 2
-    i = footprint.line_count - 1 if number <= footprint.highest_line else -1
-    while i >= 0 and footprint.lines[i].number != number:
-        i -= 1
-    if i < 0:
-        i = footprint.line_count
-        footprint.line_count += 1
-        footprint.highest_line = max(footprint.highest_line, number)
-        footprint.lines[i].number = number
-        footprint.lines[i].sectors = 0
-        for part in range(SECTORS_PER_LINE):
-            footprint.lines[i].written[part] = 0
-    footprint.lines[i].sectors |= 1 << (sector & 3)
-    footprint.lines[i].written[sector & 3] |= touched_bytes
-
-
-@compiled
-def bank_wavefronts(footprint: Record, access: Record, lanes: Array, enabled: int) -> int:
-    """Count the passes over 32 banks of one word that an access needs."""
+def _count_wavefronts(footprint: Record, access: Record, lanes: Array, enabled: int, merges: bool) -> int:
     word_shift = 2
     while 1 << word_shift < access.width_bytes:
         word_shift += 1
-    # Lanes cannot share a word that each of them updates.
-    merges = access.role != Role.ATOMIC and access.role != Role.REDUCTION
-    if merges and access.width_bytes <= WORD_BYTES and _within_one_row(lanes, enabled):
-        return 1
     # A pass moves one line's worth, so wide accesses go by half or quarter warps.
     part_lanes = LINE_BYTES >> word_shift
     wide_load = part_lanes < WARP_LANES and access.role == Role.LOAD and not access.matrices
     if wide_load and (_paired(lanes, enabled, 1) or _paired(lanes, enabled, 2)):
         part_lanes *= 2
-    wavefronts = 0
-    for first in range(0, WARP_LANES, part_lanes):
-        part = enabled & ((1 << part_lanes) - 1 << first)
-        wavefronts += _deepest_bank(footprint, lanes, part, word_shift, merges)
+    wavefronts, part = 0, (1 << part_lanes) - 1
+    while enabled:
+        wavefronts += _deepest_bank(footprint, lanes, enabled & part, word_shift, merges)
+        enabled &= ~part
+        part = (part & _ALL_LANES >> part_lanes) << part_lanes
     return wavefronts
 
 
-@compiled
-def _within_one_row(lanes: Array, enabled: int) -> bool:
-    """Words that lie closer together than there are banks cannot meet in one. That is the usual case."""
-    lowest, highest = 1 << 62, -1
-    for lane in range(len(lanes)):
-        is_enabled = enabled >> lane & 1
-        lowest = min(lowest, lanes[lane] if is_enabled else 1 << 62)
-        highest = max(highest, lanes[lane] if is_enabled else -1)
-    return 0 <= highest // WORD_BYTES - lowest // WORD_BYTES < WARP_LANES
-
-
-@compiled
+@inlined
 def _paired(lanes: Array, enabled: int, distance: int) -> bool:
-    for lane in range(WARP_LANES):
-        partner = lane ^ distance
-        if enabled >> lane & enabled >> partner & 1 and lanes[lane] != lanes[partner]:
+    for pair in range(WARP_LANES // 2):
+        lane = pair + (pair & -distance)
+        if lanes[lane] != lanes[lane + distance] and enabled >> lane & enabled >> lane + distance & 1:
             return False
     return True
 
 
-@compiled
+@inlined
 def _deepest_bank(footprint: Record, lanes: Array, part: int, word_shift: int, merges: bool) -> int:
     bank_mask = (LINE_BYTES >> word_shift) - 1
-    used_banks = deepest = 0
-    lane = lowest_bit(part) if part else 0
-    while part >> lane:
-        if part >> lane & 1:
-            word = lanes[lane] >> word_shift
-            bank = word & bank_mask
-            depth = footprint.bank_depth[bank] if used_banks >> bank & 1 else 0
-            seen = depth - 1 if merges else -1
-            while seen >= 0 and footprint.bank_words[bank, seen] != word:
-                seen -= 1
-            if seen < 0:
-                used_banks |= 1 << bank
-                footprint.bank_words[bank, depth] = word
-                footprint.bank_depth[bank] = depth + 1
-                deepest = max(deepest, depth + 1)
-        lane += 1
+    for bank in range(WARP_LANES):
+        footprint.bank_depth[bank] = 0
+    deepest, highest, last = 0, -_BEYOND, -_BEYOND
+    while part:
+        word = lanes[lowest_bit(part)] >> word_shift
+        part &= part - 1
+        if merges and word == last:
+            continue
+        bank, last = word & bank_mask, word
+        depth = footprint.bank_depth[bank]
+        seen = depth - 1 if merges and word <= highest else -1
+        while seen >= 0 and footprint.bank_words[bank, seen] != word:
+            seen -= 1
+        if seen < 0:
+            footprint.bank_words[bank, depth], footprint.bank_depth[bank] = word, depth + 1
+            deepest, highest = max(deepest, depth + 1), max(highest, word)
     return deepest

@@ -6,7 +6,7 @@ import numpy as np
 
 from cyclestack.traces.coalescing import FOOTPRINT, coalesce, describe_accesses
 from cyclestack.traces.intrinsics import count_bits
-from cyclestack.traces.jit import Array, Record, compiled, entry_point, record
+from cyclestack.traces.jit import Array, Record, entry_point, inlined, record
 from cyclestack.traces.trace import DIVERGED, Chunk, Trace, TraceReader
 
 COUNT_NAMES = (
@@ -53,7 +53,7 @@ def count_chunk(counts: Array, accesses: Array, footprint: Array, steps: Array, 
         count_step(counts[step.instruction], accesses[step.instruction], footprint[0], step, addresses)
 
 
-@compiled
+@inlined
 def count_step(counts: Record, access: Record, footprint: Record, step: Record, addresses: Array) -> None:
     """Count one step, and leave its footprint behind if it has addresses."""
     counts.executed += 1

@@ -25,7 +25,8 @@ Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 # Without the runtime there is no reference counting on array arguments, and no allocation either.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 # For fields that hold small numbers. Compiled code widens them to compute; NumPy would overflow instead.
-INT8, INT16, INT32 = (np.int64,) * 3 if numba.config.DISABLE_JIT else (np.int8, np.int16, np.int32)
+_NARROW = np.int8, np.int16, np.int32, np.uint32
+INT8, INT16, INT32, UINT32 = (np.int64,) * len(_NARROW) if numba.config.DISABLE_JIT else _NARROW
 
 _PROJECT_IMPORT = re.compile(r"^from (cyclestack\.[\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
 

@@ -20,7 +20,7 @@ class _Lower(lowering.Lower):  # type: ignore[misc]
         return super().lower_setitem(target, index, value, self._unsigned(signature, index))
 
     def lower_binop(self, resty: Any, expr: Any, op: Any) -> Any:
-        divisor = expr.static_rhs
+        divisor = getattr(self.typeof(expr.rhs.name), "literal_value", None)
         is_power_of_two = isinstance(divisor, int) and divisor > 0 and divisor.bit_count() == 1
         if not (
             op in _DIVISIONS + _REMAINDERS

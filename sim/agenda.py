@@ -1,0 +1,55 @@
+"""When an SM's schedulers step and its warps wake, on wheels with a slot for each of the coming cycles.
+
+A slot of `sm.agenda` is a mask of schedulers, and one of `scheduler.wakes` a mask of warps. Bit n of
+`sm.upcoming` says that the slot n cycles from now is in use. Nothing is taken back, and what lies too far
+ahead is brought forward: a warp or a scheduler that looks too early finds that nothing has changed.
+"""
+
+from cyclestack.sim.records import AGENDA_SLOTS
+from cyclestack.traces.intrinsics import lowest_bit
+from cyclestack.traces.jit import Record, inlined
+
+_HORIZON_CYCLES = AGENDA_SLOTS - 2  # keeps clear of the sign bit
+
+
+@inlined
+def call_scheduler(sm: Record, scheduler: Record, cycle: int) -> int:
+    """Have the scheduler step no later than `cycle`. Give the slot in which it will."""
+    ahead = min(cycle - sm.now, _HORIZON_CYCLES)
+    slot = int(sm.now + ahead) % AGENDA_SLOTS
+    sm.upcoming |= 1 << ahead
+    sm.agenda[slot] |= 1 << scheduler.number
+    return slot
+
+
+@inlined
+def wake(sm: Record, scheduler: Record, warp: Record, cycle: int) -> None:
+    """Have the warp look again at what it waits for, no later than `cycle`."""
+    scheduler.wakes[call_scheduler(sm, scheduler, cycle)] |= 1 << warp.position
+
+
+@inlined
+def next_call(sm: Record) -> int:
+    return int(sm.now + lowest_bit(sm.upcoming | 1 << _HORIZON_CYCLES))
+
+
+@inlined
+def turn_to(sm: Record, now: int) -> None:
+    """Move on to a cycle no later than the next call."""
+    sm.upcoming >>= now - sm.now
+    sm.now = now
+
+
+@inlined
+def take_schedulers(sm: Record, now: int) -> int:
+    due = int(sm.agenda[now % AGENDA_SLOTS])
+    sm.agenda[now % AGENDA_SLOTS] = 0
+    sm.upcoming &= ~1
+    return due
+
+
+@inlined
+def take_warps(scheduler: Record, now: int) -> int:
+    due = int(scheduler.wakes[now % AGENDA_SLOTS] & scheduler.waiting)
+    scheduler.wakes[now % AGENDA_SLOTS] = 0
+    return due

@@ -1,0 +1,120 @@
+"""Each scheduler's queue of ops for the load-store unit, which takes from them in turn."""
+
+from cyclestack.models.gpu import MAX_SCHEDULERS
+from cyclestack.sim.agenda import call_scheduler
+from cyclestack.sim.decode import BARRIER_ARRIVE, BARRIER_SYNC, GLOBAL_QUEUE, PASS
+from cyclestack.sim.l1 import expect_ways, find_places, l1_word, queued_line
+from cyclestack.sim.pool import take_word
+from cyclestack.sim.records import GLOBAL_QUEUE_SLOT, MIO_QUEUE_SLOT, NEVER, NONE, QUEUE_SLOTS
+from cyclestack.sim.words import ARRIVES, lines_of, shared_wavefronts_of, wavefronts_of
+from cyclestack.traces.intrinsics import lowest_bit, pick
+from cyclestack.traces.jit import Array, Record, inlined
+
+_ENTRY_CYCLES = 2
+
+
+@inlined
+def enqueue(
+    machine: Record, sm: Record, pool: Array, scheduler: Record, warp: Record, static: Record, now: int
+) -> None:
+    lsu, op = sm.lsu, _new_op(sm, warp, static)
+    op.due, op.first_line = now + _ENTRY_CYCLES, scheduler.lines_tail & machine.hardware.queue_line_mask
+    for index in range(op.lines):
+        word = l1_word(machine, sm, warp, op, take_word(machine.feed, pool, warp))
+        queued_line(machine, scheduler, op, index).word = word
+    scheduler.lines_tail += op.lines
+    if scheduler.queue_head == scheduler.queue_tail:
+        _lead_queue(machine, sm, scheduler, op)
+    scheduler.queue[scheduler.queue_tail % QUEUE_SLOTS] = op.number
+    scheduler.queue_tail += 1
+    scheduler.global_queued += static.queue == GLOBAL_QUEUE
+    _note_room(machine.hardware, scheduler)
+    lsu.next_cycle = min(lsu.next_cycle, max(op.due, lsu.front_free))
+
+
+@inlined
+def _new_op(sm: Record, warp: Record, static: Record) -> Record:
+    sm.lsu.free_op_count -= 1
+    number, step = sm.lsu.free_ops[sm.lsu.free_op_count], warp.step
+    op = sm.ops[number]
+    op.number, op.instruction, op.blame, warp.blame = number, warp.instruction, warp.blame, ~number
+    op.scheduler, op.position, op.return_queue = warp.scheduler, warp.position, warp.return_queue
+    op.action = (
+        PASS if BARRIER_SYNC <= static.action <= BARRIER_ARRIVE and not step & ARRIVES else static.action
+    )
+    op.lines, op.wavefronts, op.shared_wavefronts = (
+        lines_of(step),
+        wavefronts_of(step),
+        shared_wavefronts_of(step),
+    )
+    op.access, warp.accesses = warp.accesses, warp.accesses + 1 & 0xFFFFFF
+    op.expected = 0
+    warp.ops_under_way += 1
+    return op
+
+
+@inlined
+def _note_room(hardware: Record, scheduler: Record) -> None:
+    others = scheduler.queue_tail - scheduler.queue_head - scheduler.global_queued
+    accepts = scheduler.unit_accepts
+    accepts[GLOBAL_QUEUE_SLOT] = pick(scheduler.global_queued >= hardware.global_queue_entries, NEVER, 0)
+    accepts[MIO_QUEUE_SLOT] = pick(others >= hardware.queue_entries, NEVER, 0)
+
+
+@inlined
+def _head(sm: Record, scheduler: Record) -> Record:
+    return sm.ops[scheduler.queue[scheduler.queue_head % QUEUE_SLOTS]]
+
+
+@inlined
+def _lead_queue(machine: Record, sm: Record, scheduler: Record, op: Record) -> None:
+    sm.lsu.head_due[scheduler.number] = max(sm.lsu.queue_free[scheduler.number], op.due)
+    sm.lsu.queues_used |= 1 << scheduler.number
+    find_places(machine, sm, scheduler, op)
+
+
+@inlined
+def next_op_due(lsu: Record) -> int:
+    due = NEVER
+    for number in range(MAX_SCHEDULERS):
+        due = min(due, lsu.head_due[number])
+    return due
+
+
+@inlined
+def _next_in_turn(queues: int, last: int) -> int:
+    later = queues & -2 << last
+    return lowest_bit(pick(later, later, queues))
+
+
+@inlined
+def dequeue(machine: Record, sm: Record, now: int) -> int:
+    """Take the next op in turn that is due, and give its number, or NONE."""
+    lsu, queues = sm.lsu, sm.lsu.queues_used
+    while queues:
+        number = _next_in_turn(queues, lsu.turn)
+        queues ^= 1 << number
+        if lsu.head_due[number] <= now:
+            lsu.turn = number
+            following = sm.schedulers[_next_in_turn(lsu.queues_used, number)]
+            expect_ways(machine, sm, following, _head(sm, following))
+            return _take_head(machine, sm, sm.schedulers[number], now)
+    return NONE
+
+
+@inlined
+def _take_head(machine: Record, sm: Record, scheduler: Record, now: int) -> int:
+    lsu, op, accepts = sm.lsu, _head(sm, scheduler), scheduler.unit_accepts
+    if accepts[GLOBAL_QUEUE_SLOT] | accepts[MIO_QUEUE_SLOT]:
+        call_scheduler(sm, scheduler, now)
+    scheduler.queue_head += 1
+    scheduler.lines_head += op.lines
+    scheduler.global_queued -= machine.code[op.instruction].queue == GLOBAL_QUEUE
+    _note_room(machine.hardware, scheduler)
+    lsu.queue_free[scheduler.number] = now + machine.hardware.queue_interval
+    if scheduler.queue_head < scheduler.queue_tail:
+        _lead_queue(machine, sm, scheduler, _head(sm, scheduler))
+    else:
+        lsu.head_due[scheduler.number] = NEVER
+        lsu.queues_used ^= 1 << scheduler.number
+    return int(op.number)

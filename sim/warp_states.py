@@ -1,0 +1,99 @@
+"""The ledger of warp states. It takes the clocks off a state as a warp enters it, and adds them as it leaves.
+
+The clocks are the cycle and the scheduler's count of cycles with no issue. A gate has such a pair for each
+obstacle, which runs only while that stands. So a cycle costs the same however many warps wait there.
+"""
+
+from cyclestack.sim.records import READY, TABLE_ROW
+from cyclestack.sim.spans import end_shown_span
+from cyclestack.traces.intrinsics import add_times, lowest_bit
+from cyclestack.traces.jit import Array, Record, compiled, entry_point, inlined
+
+_ENTER, _LEAVE = -1, 1
+
+
+@inlined
+def _add_clocks(table: Array, row: int, sign: int, now: int, idle_cycles: int) -> None:
+    table[row, 0] += sign * now
+    table[row, 1] += sign * idle_cycles
+
+
+@inlined
+def _add_gate_clocks(
+    target: Record, scheduler: Record, gate: int, sign: int, now: int, idle_cycles: int
+) -> None:
+    add_times(target.cycles, scheduler.gates[gate].cycles, sign)
+    _add_clocks(target.cycles, scheduler.obstacles[gate], sign, now, idle_cycles)
+
+
+@inlined
+def enter_wait(
+    machine: Record, scheduler: Record, warp: Record, instruction: int, reason: int, now: int
+) -> None:
+    """From `now` on, a sampler would see the warp waiting at `instruction` for `reason`."""
+    warp.shown = row = reason * TABLE_ROW + instruction
+    _add_clocks(machine.warp_states, row, _ENTER, now, scheduler.idle_cycles)
+
+
+@inlined
+def leave_wait(machine: Record, scheduler: Record, warp: Record, now: int) -> None:
+    _add_clocks(machine.warp_states, warp.shown, _LEAVE, now, scheduler.idle_cycles)
+    if machine.records_spans:
+        end_shown_span(machine, warp, warp.shown % TABLE_ROW, warp.shown // TABLE_ROW, now)
+
+
+@inlined
+def enter_ready(machine: Record, scheduler: Record, warp: Record, now: int) -> None:
+    ready = machine.ready_states[warp.instruction]
+    _add_gate_clocks(ready, scheduler, warp.gate, _ENTER, now, scheduler.idle_cycles)
+
+
+@inlined
+def leave_ready(machine: Record, scheduler: Record, warp: Record, now: int) -> None:
+    ready = machine.ready_states[warp.instruction]
+    _add_gate_clocks(ready, scheduler, warp.gate, _LEAVE, now, scheduler.idle_cycles)
+    if machine.records_spans:
+        _end_ready_spans(machine, scheduler, warp.gate, 1 << warp.position, now)
+
+
+@inlined
+def set_obstacle(machine: Record, scheduler: Record, gate: int, obstacle: int, now: int) -> None:
+    before, cycles, idle_cycles = (
+        scheduler.obstacles[gate],
+        scheduler.gates[gate].cycles,
+        scheduler.idle_cycles,
+    )
+    if machine.records_spans and obstacle != before:
+        _end_ready_spans(machine, scheduler, gate, scheduler.gate_warps[gate], now)
+    _add_clocks(cycles, before, _LEAVE, now, idle_cycles)
+    _add_clocks(cycles, obstacle, _ENTER, now, idle_cycles)
+    scheduler.obstacles[gate] = obstacle
+
+
+@compiled
+def _end_ready_spans(machine: Record, scheduler: Record, gate: int, warps: int, now: int) -> None:
+    reason = machine.gates[gate].obstacle_reasons[scheduler.obstacles[gate]]
+    while warps:
+        warp = scheduler.warps[lowest_bit(warps)]
+        warps &= warps - 1
+        end_shown_span(machine, warp, warp.instruction, reason, now)
+
+
+@entry_point
+def close_states(machines: Array, sms: Array, cycle: int, waits: Array, ready: Array) -> None:
+    """In copies of the two tables, have every resident warp leave its state at `cycle`."""
+    for sm in sms:
+        for number in range(machines[0].hardware.schedulers):
+            scheduler = sm.schedulers[number]
+            idle_cycles, warps = scheduler.idle_cycles + cycle - scheduler.accounted, scheduler.resident
+            while warps:
+                warp = scheduler.warps[lowest_bit(warps)]
+                warps &= warps - 1
+                if warp.phase == READY:
+                    _add_gate_clocks(
+                        ready[warp.instruction], scheduler, warp.gate, _LEAVE, cycle, idle_cycles
+                    )
+                else:
+                    _add_clocks(
+                        waits[warp.shown % TABLE_ROW], warp.shown // TABLE_ROW, _LEAVE, cycle, idle_cycles
+                    )
