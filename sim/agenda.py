@@ -53,3 +53,11 @@ def take_warps(scheduler: Record, now: int) -> int:
     due = int(scheduler.wakes[now % AGENDA_SLOTS] & scheduler.waiting)
     scheduler.wakes[now % AGENDA_SLOTS] = 0
     return due
+
+
+@inlined
+def warps_to_wake(scheduler: Record) -> int:
+    warps = 0
+    for slot in range(AGENDA_SLOTS):
+        warps |= scheduler.wakes[slot]
+    return int(warps)

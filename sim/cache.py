@@ -10,12 +10,12 @@ from typing import get_args
 from cyclestack.models.gpu import Replacement
 from cyclestack.sim.records import GROUP_WAYS, NONE
 from cyclestack.traces.intrinsics import (
+    address_of,
     decrement_above,
     lowest_bit,
     mask_below,
     mask_equal,
     pick,
-    prefetch,
     quotient,
     remainder,
 )
@@ -43,8 +43,9 @@ def spread(number: int, places: int) -> int:
 
 @inlined
 def place_of(cache: Record, line: int) -> int:
-    """No digest is zero, which is that of an empty way."""
-    return spread(line, cache.sets) * _DIGESTS + (scramble(quotient(line, cache.sets)) % _DIGESTS | 1)
+    """Lines go to sets as by `spread`. No digest is zero, which is that of an empty way."""
+    offset = scramble(quotient(line, cache.sets))
+    return remainder(line + offset, cache.sets) * _DIGESTS + (offset % _DIGESTS | 1)
 
 
 @inlined
@@ -58,18 +59,17 @@ def _way_number(cache: Record, place: int, way: int) -> int:
 
 
 @inlined
-def expect_tags(cache: Record, tags: Array, place: int) -> None:
-    """Have the host fetch a set's tags, which are seldom in its own cache."""
-    prefetch(_group(cache, tags, place, 0), 0)
+def tags_address(cache: Record, tags: Array, place: int) -> int:
+    return address_of(_group(cache, tags, place, 0))
 
 
 @inlined
-def expect_way(cache: Record, tags: Array, ways: Array, place: int) -> None:
-    """Have the host fetch the way that likely holds a line, or else that of the next victim."""
+def way_address(cache: Record, tags: Array, ways: Array, place: int) -> int:
+    """Say where the host keeps the way that likely holds a line, or else that of the next victim."""
     group = _group(cache, tags, place, 0)
     matches = mask_equal(group.digests, place % _DIGESTS)
     way = lowest_bit(pick(matches, matches, mask_below(group.ranks, 2)))
-    prefetch(ways, _way_number(cache, place, way) * ways.itemsize)
+    return address_of(ways) + _way_number(cache, place, way) * ways.itemsize
 
 
 @inlined

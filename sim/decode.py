@@ -18,6 +18,7 @@ from cyclestack.sim.records import (
     GLOBAL_QUEUE_SLOT,
     MAX_INSTRUCTIONS,
     MIO_QUEUE_SLOT,
+    NO_QUEUE_SLOT,
     NONE,
     RELEASE_HISTORY,
     STATIC,
@@ -128,7 +129,7 @@ def _gate(action: int, unit: Unit, off_chip: bool) -> dict[str, object]:
         "unit": slot,
         "other_unit": unit.other_slot or slot,
         "queue": queue,
-        "queue_slot": MIO_QUEUE_SLOT if queue else Pipe.NONE,
+        "queue_slot": MIO_QUEUE_SLOT if queue else NO_QUEUE_SLOT,
         "obstacle_reasons": (causes.NOT_SELECTED, causes.DISPATCH_STALL, throttle, causes.MIO_THROTTLE),
         "throttle_event": causes.PIPE_BUSY if by_pipe else causes.QUEUE_FULL,
     }

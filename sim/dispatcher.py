@@ -2,6 +2,7 @@
 
 from cyclestack.models.gpu import MAX_BLOCKS_PER_SM
 from cyclestack.sim.pool import close_stream
+from cyclestack.sim.prefetching import expect_block
 from cyclestack.sim.records import BLOCK_DONE, MAX_WAITING_BLOCKS, REFILL, ROOM, ROUND_ROTATION, TICKS
 from cyclestack.traces.jit import Array, Record, compiled, entry_point
 
@@ -18,13 +19,13 @@ def dispatch(machines: Array, sms: Array, pool: Array) -> int:
         if dispatcher.dispatched == dispatcher.waiting_tail:
             return NEEDS_BLOCKS
         turn = ROUND_ROTATION * (dispatcher.dispatched // hardware.sms)
-        _place(machine, sms[(dispatcher.dispatched - turn) % hardware.sms], 0)
+        _place(machine, pool, sms[(dispatcher.dispatched - turn) % hardware.sms], 0)
     while dispatcher.cursor < machine.sorted_count:
         mail = machine.mail[machine.mail_order[dispatcher.cursor]]
         if mail.kind == ROOM and dispatcher.dispatched < dispatcher.blocks:
             if dispatcher.dispatched == dispatcher.waiting_tail:
                 return NEEDS_BLOCKS
-            _place(machine, sms[mail.sm], mail.cycle + hardware.block_latency)
+            _place(machine, pool, sms[mail.sm], mail.cycle + hardware.block_latency)
         dispatcher.cursor += 1
         if mail.kind == REFILL:
             dispatcher.refill_stream = mail.slot
@@ -37,7 +38,7 @@ def dispatch(machines: Array, sms: Array, pool: Array) -> int:
 
 
 @compiled
-def _place(machine: Record, sm: Record, earliest_cycle: int) -> None:
+def _place(machine: Record, pool: Array, sm: Record, earliest_cycle: int) -> None:
     dispatcher, hardware = machine.dispatcher, machine.hardware
     sent = max(dispatcher.free_ticks, earliest_cycle * TICKS)
     dispatcher.free_ticks = sent + hardware.block_interval_ticks
@@ -49,3 +50,4 @@ def _place(machine: Record, sm: Record, earliest_cycle: int) -> None:
     sm.next_arrival = min(sm.next_arrival, arrival.cycle)
     arrival.stream = dispatcher.waiting[dispatcher.dispatched % MAX_WAITING_BLOCKS]
     dispatcher.dispatched += 1
+    expect_block(machine, sm, pool, arrival.stream)

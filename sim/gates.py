@@ -1,5 +1,6 @@
 """Ready warps, by the pipe or queue that they need. All at one such gate meet the same obstacle."""
 
+from cyclestack.sim.agenda import call_scheduler
 from cyclestack.sim.causes import QUEUE_FULL
 from cyclestack.sim.records import DISPATCH_BUSY, MIO_FULL, NEVER, OPEN, OWN_THROTTLE, READY
 from cyclestack.sim.warp_states import enter_ready, leave_ready, set_obstacle
@@ -27,19 +28,35 @@ def check_gates(machine: Record, scheduler: Record, now: int) -> tuple[int, int]
         gate = lowest_bit(remaining)
         remaining &= remaining - 1
         static, warps = machine.gates[gate], scheduler.gate_warps[gate]
-        own_free = min(accepts[static.unit], accepts[static.other_unit])
-        obstacle = pick(
-            own_free > now, OWN_THROTTLE, pick(accepts[static.queue_slot] > now, MIO_FULL, otherwise)
+        own_free, queue_free = (
+            min(accepts[static.unit], accepts[static.other_unit]),
+            accepts[static.queue_slot],
         )
+        obstacle = pick(own_free > now, OWN_THROTTLE, pick(queue_free, MIO_FULL, otherwise))
         set_obstacle(machine, scheduler, gate, obstacle, now)
-        next_cycle = min(next_cycle, pick(own_free > now, own_free, NEVER))
-        throttled = pick(obstacle >= OWN_THROTTLE, warps, 0)
-        unhindered |= warps ^ throttled
-        scheduler.throttled |= throttled
-        scheduler.running &= ~pick(static.throttle_event == QUEUE_FULL, throttled, 0)
+        if obstacle < OWN_THROTTLE:
+            unhindered |= warps
+            continue
+        scheduler.throttled |= warps
+        if static.throttle_event == QUEUE_FULL:
+            scheduler.running &= ~warps
+        if static.queue:  # nothing changes here until the queue moves or a warp comes
+            scheduler.parked_gates |= 1 << gate
+            scheduler.used_gates ^= 1 << gate
+        else:
+            next_cycle = min(next_cycle, own_free)
     if otherwise == OPEN:
         return unhindered, next_cycle
     return 0, min(next_cycle, pick(unhindered, scheduler.dispatch_free, NEVER))
+
+
+@inlined
+def reopen_gates(sm: Record, scheduler: Record, now: int) -> None:
+    """Call when an op has left the scheduler's queue."""
+    if scheduler.parked_gates:
+        scheduler.used_gates |= scheduler.parked_gates
+        scheduler.parked_gates = 0
+        call_scheduler(sm, scheduler, now)
 
 
 @inlined

@@ -2,7 +2,7 @@
 
 from cyclestack.isa.sizes import LINE_BYTES
 from cyclestack.models.gpu import MAX_PENDING_LINES
-from cyclestack.sim.cache import expect_tags, expect_way, look_up, place_of, take_victim
+from cyclestack.sim.cache import look_up, place_of, tags_address, take_victim, way_address
 from cyclestack.sim.decode import ATOMIC, LOAD, REDUCE, STORE
 from cyclestack.sim.events import L1_SECTOR_HITS, L1_SECTOR_MISSES
 from cyclestack.sim.ledger import emit
@@ -23,7 +23,7 @@ from cyclestack.sim.records import (
 )
 from cyclestack.sim.returns import await_line, has_credit, is_pending
 from cyclestack.sim.words import LINE_SHIFT, SECTOR_MASK
-from cyclestack.traces.intrinsics import count_bits
+from cyclestack.traces.intrinsics import count_bits, prefetch_address
 from cyclestack.traces.jit import Record, compiled, inlined
 from cyclestack.traces.trace import LOCAL_WINDOW, WINDOW_BYTES
 
@@ -78,7 +78,7 @@ def find_places(machine: Record, sm: Record, scheduler: Record, op: Record) -> N
     for index in range(op.lines):
         queued = queued_line(machine, scheduler, op, index)
         queued.l1_place = place_of(sm.l1, queued.word >> LINE_SHIFT)
-        expect_tags(sm.l1, sm.l1_tags, queued.l1_place)
+        prefetch_address(tags_address(sm.l1, sm.l1_tags, queued.l1_place))
 
 
 @inlined
@@ -86,7 +86,9 @@ def expect_ways(machine: Record, sm: Record, scheduler: Record, op: Record) -> N
     """Have the host fetch the ways that the op at the head of a queue will need."""
     lines, op.expected = 0 if op.expected else op.lines, 1
     for index in range(lines):
-        expect_way(sm.l1, sm.l1_tags, sm.l1_ways, queued_line(machine, scheduler, op, index).l1_place)
+        prefetch_address(
+            way_address(sm.l1, sm.l1_tags, sm.l1_ways, queued_line(machine, scheduler, op, index).l1_place)
+        )
 
 
 @inlined

@@ -2,12 +2,13 @@
 
 from typing import TypeAlias
 
-from cyclestack.sim.cache import expect_tags, expect_way, look_up, place_of, scramble, spread, take_victim
+from cyclestack.sim.cache import look_up, place_of, scramble, spread, tags_address, take_victim, way_address
 from cyclestack.sim.causes import L2_MISS
 from cyclestack.sim.dram import read_dram, write_dram
 from cyclestack.sim.events import L2_DIRTIED, L2_READ_HITS, L2_READ_MISSES, L2_WRITES
 from cyclestack.sim.ledger import emit_early
 from cyclestack.sim.other_sms import arrival, contended_ticks, left_to_others
+from cyclestack.sim.prefetching import prefetch_returns
 from cyclestack.sim.records import (
     FETCH_AND_UPDATE,
     FLUSH,
@@ -21,13 +22,13 @@ from cyclestack.sim.records import (
 from cyclestack.sim.returns import expect_reply, next_return, take_reply, time_returns
 from cyclestack.sim.words import SECTOR_MASK, words_touched
 from cyclestack.traces.coalescing import SECTOR_BYTES, WORD_BYTES
-from cyclestack.traces.intrinsics import count_bits, lowest_bit, prefetch, remainder
+from cyclestack.traces.intrinsics import count_bits, lowest_bit, prefetch, prefetch_address, remainder
 from cyclestack.traces.jit import Array, Record, entry_point, inlined
 
 _LINES_PER_HOME = 32  # consecutive lines that belong to one partition
 _SECTOR_WORDS = SECTOR_BYTES // WORD_BYTES
 _NOTABLY_SHARED = TICKS // 100
-_LOOK_AHEAD = 6  # requests
+_LOOK_AHEAD = 12  # requests
 _Arrays: TypeAlias = tuple[Array, Array]  # the tags and the ways, each with a row for each partition
 
 
@@ -44,7 +45,8 @@ def serve_memory(machines: Array, sms: Array, tags: Array, ways: Array) -> None:
             _merge(machine, l2, request)
         else:
             _answer(machine, sms[request.sm].lsu, l2, request)
-    for sm in sms:
+    for index, sm in enumerate(sms):
+        prefetch_returns(sms, index + 1)
         time_returns(sm.lsu)
         sm.lsu.next_cycle = min(sm.lsu.next_cycle, next_return(sm.lsu))
 
@@ -66,14 +68,14 @@ def _look_ahead(machine: Record, sms: Array, l2: _Arrays, served: int) -> None:
         request.home = _partition_of(machine, scramble(request.line // _LINES_PER_HOME))
         request.slice = spread(request.line, machine.hardware.slices_per_partition)
         request.l2_place = place_of(cache, request.line)
-        expect_tags(cache, tags[request.home], request.l2_place)
-        expect_tags(cache, tags[_partition_of(machine, request.sm)], request.l2_place)
+        prefetch_address(tags_address(cache, tags[request.home], request.l2_place))
+        prefetch_address(tags_address(cache, tags[_partition_of(machine, request.sm)], request.l2_place))
     if 0 <= served + _LOOK_AHEAD < machine.request_count:
         request = _request(machine, served + _LOOK_AHEAD)
         expect_reply(sms[request.sm].lsu, request)
         home, near = request.home, _partition_of(machine, request.sm)
-        expect_way(cache, tags[home], ways[home], request.l2_place)
-        expect_way(cache, tags[near], ways[near], request.l2_place)
+        prefetch_address(way_address(cache, tags[home], ways[home], request.l2_place))
+        prefetch_address(way_address(cache, tags[near], ways[near], request.l2_place))
 
 
 @inlined

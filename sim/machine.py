@@ -81,6 +81,7 @@ class Machine:
         self.state.first_counters[:] = self.layout.first_counters[:-1]
         # No reply, credit or new block can come sooner than this.
         self.quantum_cycles = min(numbers["l2_latency"], numbers["block_latency"], MAX_QUANTUM_CYCLES)
+        self.state.hardware.quantum_cycles = self.quantum_cycles
 
         self.sms = lazy_zeros(portion.sms, SM)
         for index, sm in enumerate(self.sms):

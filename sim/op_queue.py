@@ -1,8 +1,8 @@
 """Each scheduler's queue of ops for the load-store unit, which takes from them in turn."""
 
 from cyclestack.models.gpu import MAX_SCHEDULERS
-from cyclestack.sim.agenda import call_scheduler
 from cyclestack.sim.decode import BARRIER_ARRIVE, BARRIER_SYNC, GLOBAL_QUEUE, PASS
+from cyclestack.sim.gates import reopen_gates
 from cyclestack.sim.l1 import expect_ways, find_places, l1_word, queued_line
 from cyclestack.sim.pool import take_word
 from cyclestack.sim.records import GLOBAL_QUEUE_SLOT, MIO_QUEUE_SLOT, NEVER, NONE, QUEUE_SLOTS
@@ -104,9 +104,8 @@ def dequeue(machine: Record, sm: Record, now: int) -> int:
 
 @inlined
 def _take_head(machine: Record, sm: Record, scheduler: Record, now: int) -> int:
-    lsu, op, accepts = sm.lsu, _head(sm, scheduler), scheduler.unit_accepts
-    if accepts[GLOBAL_QUEUE_SLOT] | accepts[MIO_QUEUE_SLOT]:
-        call_scheduler(sm, scheduler, now)
+    lsu, op = sm.lsu, _head(sm, scheduler)
+    reopen_gates(sm, scheduler, now)
     scheduler.queue_head += 1
     scheduler.lines_head += op.lines
     scheduler.global_queued -= machine.code[op.instruction].queue == GLOBAL_QUEUE

@@ -36,18 +36,24 @@ def _new_page(feed: Record, pool: Array) -> int:
     if not feed.free_pages:
         feed.fresh_page += 1
         return int(feed.fresh_page - 1)
-    page = int(feed.free_page)
-    feed.free_page = pool[page * PAGE_WORDS]
     feed.free_pages -= 1
-    prefetch(pool, feed.free_page * PAGE_WORDS * pool.itemsize)
+    page, entry = int(feed.free_list), feed.free_pages % PAGE_WORDS
+    listed = int(pool[page * PAGE_WORDS + entry])
+    if entry:
+        return listed
+    feed.free_list = listed
     return page
 
 
-@compiled
+@inlined
 def _free_page(feed: Record, pool: Array, page: int) -> None:
-    pool[page * PAGE_WORDS] = feed.free_page
-    feed.free_page = page
+    """Some of the free pages list the others, after a link to the list before."""
+    entry = feed.free_pages % PAGE_WORDS
     feed.free_pages += 1
+    if entry:
+        pool[feed.free_list * PAGE_WORDS + entry] = page
+    else:
+        pool[page * PAGE_WORDS], feed.free_list = feed.free_list, page
 
 
 @entry_point

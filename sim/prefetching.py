@@ -1,15 +1,28 @@
-"""Brings an SM's state into the host's cache before its quantum. Nothing here changes a result.
+"""Brings an SM's state into the host's cache while the SM before it runs. Nothing here changes a result.
 
-The other SMs have pushed it out since the last one. Asked for all at once, its lines come in parallel.
+The other SMs push that state out between two quanta, and the host drops prefetches that come in a burst. So
+an SM ends a quantum by listing what it expects to need in the next, and that is asked for a little at a time.
 """
 
 from typing import Any
 
 import numpy as np
 
-from cyclestack.sim.records import LSU, NEVER, QUEUE_SLOTS, SCHEDULER, SM, WARP
+from cyclestack.sim.agenda import warps_to_wake
+from cyclestack.sim.cache import tags_address, way_address
+from cyclestack.sim.fetch import INSTRUCTIONS_PER_LINE
+from cyclestack.sim.l1 import queued_line
+from cyclestack.sim.records import LSU, NEVER, NONE, QUEUE_SLOTS, SCHEDULER, SM, WARP
 from cyclestack.sim.returns import head_due, head_of
-from cyclestack.traces.intrinsics import HOST_LINE_BYTES, lowest_bit, prefetch, remainder
+from cyclestack.sim.warp_policy import choose
+from cyclestack.traces.intrinsics import (
+    HOST_LINE_BYTES,
+    address_of,
+    lowest_bit,
+    prefetch,
+    prefetch_address,
+    remainder,
+)
 from cyclestack.traces.jit import Array, Record, compiled, inlined
 
 
@@ -18,117 +31,201 @@ def _offset(dtype: np.dtype[Any], field: str) -> int:
     return dtype.fields[field][1]
 
 
+_FEWEST_SMS = 12  # fewer stay in the cache together
+_FEWEST_ISSUES = 12  # in a quantum, for the list to pay
+_ENTRY_BYTES = 2 * HOST_LINE_BYTES
+
+_ENTRIES_PER_STEP = 4
+
 _WARP_BYTES = _offset(WARP, "born")
 _SCHEDULER_BYTES = _offset(SCHEDULER, "gate_warps") + HOST_LINE_BYTES
 _SM_BYTES = _offset(SM, "lsu") + _offset(LSU, "tournament") + HOST_LINE_BYTES
-_RETURN_QUEUES = _offset(LSU, "tournament"), _offset(LSU, "returns")
-_QUEUED_OPS = 6  # of each scheduler; about as many leave its queue in a quantum
-_QUEUED_LINES = 32
-_CODE_BYTES = 4 * HOST_LINE_BYTES
+_RETURN_QUEUES_BYTES = _offset(LSU, "returns") - _offset(LSU, "tournament")
+# About as many as a quantum uses.
+_OPS, _QUEUED_LINES, _CODE_LINES, _CONSTANT_LINES = 8, 32, 16, 16
+
+
+@inlined
+def prefetch_some(sm: Record, start: int) -> int:
+    """Ask for a few entries of an SM's list, and give the first of the others."""
+    if start >= sm.expected_count:
+        return start
+    prefetch(sm.expected, (start + 8 * _ENTRIES_PER_STEP) * sm.expected.itemsize)
+    for entry in range(_ENTRIES_PER_STEP):
+        for offset in range(0, _ENTRY_BYTES, HOST_LINE_BYTES):
+            prefetch_address(sm.expected[(start + entry) % len(sm.expected)] + offset)
+    return start + _ENTRIES_PER_STEP
+
+
+@inlined
+def prefetch_list(sm: Record) -> None:
+    prefetch(sm, 0)
+    for offset in range(0, 6 * HOST_LINE_BYTES, HOST_LINE_BYTES):
+        prefetch(sm.expected, offset)
+
+
+@inlined
+def prefetch_returns(sms: Array, index: int) -> None:
+    """Ask for what timing an SM's returns will need, and for what says whether the next SM has any."""
+    lsu, following = sms[remainder(index, len(sms))].lsu, sms[remainder(index + 1, len(sms))].lsu
+    for offset in range(0, _ENTRY_BYTES, HOST_LINE_BYTES):
+        prefetch(following, offset)
+    prefetch(following.untimed, 0)
+    prefetch(following.tournament, 0)
+    for offset in range(0, _RETURN_QUEUES_BYTES if lsu.untimed_count else 0, HOST_LINE_BYTES):
+        prefetch(lsu.tournament, offset)
+    for i in range(lsu.untimed_count):
+        prefetch(lsu.returns[lsu.untimed[i]], 0)
 
 
 @compiled
-def prefetch_sm(machine: Record, sm: Record, pool: Array, end_cycle: int) -> None:
-    """Each stage reads what the one before has asked for."""
+def list_needs(machine: Record, sm: Record, pool: Array, issues: int, until_cycle: int) -> None:
+    """Call after a quantum with so many issues. The next one ends at `until_cycle`."""
     hardware, lsu = machine.hardware, sm.lsu
-    _prefetch_bytes(sm, 0, _SM_BYTES)
-    _prefetch_bytes(lsu, *_RETURN_QUEUES)
+    sm.expected_count = 0
+    if issues < _FEWEST_ISSUES or hardware.sms < _FEWEST_SMS:
+        return
+    _expect_bytes(sm, address_of(sm), _SM_BYTES)
+    _expect_first(sm, sm.blocks, hardware.blocks_per_sm)
+    _expect_first(sm, sm.constants, _CONSTANT_LINES)
+    _expect(sm, address_of(sm.arrivals[sm.arrivals_head % len(sm.arrivals)]))
+    _expect_load_store_unit(machine, sm)
+    returning, stuck = _expect_returns(machine, sm, until_cycle) if lsu.returns_pending else (0, 0)
     for number in range(hardware.schedulers):
-        _prefetch_scheduler(hardware, sm.schedulers[number])
-    _prefetch_bytes(sm.blocks, 0, hardware.blocks_per_sm * sm.blocks.itemsize)
-    prefetch(sm.arrivals[sm.arrivals_head % len(sm.arrivals)], 0)
-    prefetch(lsu.free_ops, lsu.free_op_count * lsu.free_ops.itemsize)
-    prefetch(lsu.free_returns, lsu.returns_pending * lsu.free_returns.itemsize)
+        scheduler = sm.schedulers[number]
+        _expect_scheduler(machine, sm, scheduler)
+        warps = _expect_queue(machine, sm, scheduler) & ~_warps_of_queues(machine, scheduler, stuck)
+        warps |= _warps_of_queues(machine, scheduler, returning) | warps_to_wake(scheduler)
+        _expect_warps(sm, scheduler, pool, warps)
+    for number in range(sm.arrivals_head, sm.arrivals_tail):
+        expect_block(machine, sm, pool, sm.arrivals[number % len(sm.arrivals)].stream)
 
-    returning = stuck = 0
-    for queue in range(hardware.return_queues):
+
+@inlined
+def expect_block(machine: Record, sm: Record, pool: Array, stream: int) -> None:
+    for rank in range(machine.hardware.warps_per_block if sm.expected_count else 0):
+        warp = machine.feed.streams[stream].warps[rank]
+        _expect(sm, address_of(warp))
+        _expect(sm, address_of(pool) + warp.head * pool.itemsize)
+
+
+@inlined
+def _expect(sm: Record, address: int) -> None:
+    sm.expected[sm.expected_count % len(sm.expected)] = address
+    sm.expected_count += 1
+
+
+@inlined
+def _expect_bytes(sm: Record, address: int, size_bytes: int) -> None:
+    stop = address + size_bytes
+    while address < stop:
+        _expect(sm, address)
+        address += _ENTRY_BYTES
+
+
+@inlined
+def _expect_first(sm: Record, table: Array, rows: int) -> None:
+    _expect_bytes(sm, address_of(table), rows * table.itemsize)
+
+
+@inlined
+def _expect_near(sm: Record, table: Array, row: int) -> None:
+    _expect(sm, address_of(table) + row % len(table) * table.itemsize)
+
+
+@inlined
+def _expect_load_store_unit(machine: Record, sm: Record) -> None:
+    lsu = sm.lsu
+    _expect_near(sm, lsu.free_ops, lsu.free_op_count - _OPS)
+    _expect_near(sm, lsu.free_returns, lsu.returns_pending)
+    _expect_near(sm, lsu.untimed, 0)
+    for ahead in range(0, 2 * _QUEUED_LINES, _ENTRY_BYTES // lsu.store_acks.itemsize):
+        _expect_near(sm, lsu.store_acks, lsu.stores_sent + ahead)
+        _expect_near(sm, lsu.store_acks, lsu.stores_sent + ahead - machine.hardware.pending_stores)
+    if lsu.op != NONE:
+        _expect_lines(machine, sm, sm.schedulers[lsu.turn], sm.ops[lsu.op], lsu.line)
+    for spare in range(1, _OPS + 1):
+        _expect_near(sm, sm.ops, lsu.free_ops[max(lsu.free_op_count - spare, 0)])
+
+
+@inlined
+def _expect_returns(machine: Record, sm: Record, until_cycle: int) -> tuple[int, int]:
+    """Give the return queues from which a line comes in the next quantum, and those that take longer."""
+    lsu, returning, stuck = sm.lsu, 0, 0
+    _expect_bytes(sm, address_of(lsu.tournament), _RETURN_QUEUES_BYTES)
+    for queue in range(machine.hardware.return_queues):
         due = head_due(lsu, queue)
-        returning |= int(due < end_cycle) << queue
-        stuck |= int(end_cycle <= due < NEVER) << queue
+        returning |= int(due < until_cycle) << queue
+        stuck |= int(until_cycle <= due < NEVER) << queue
     remaining = returning
     while remaining:
-        prefetch(head_of(lsu, lowest_bit(remaining)), 0)
+        entry = head_of(lsu, lowest_bit(remaining))
         remaining &= remaining - 1
-    for number in range(hardware.schedulers):
-        _prefetch_queue(machine, sm, sm.schedulers[number])
-        sm.schedulers[number].expected = _prefetch_warps(machine, sm.schedulers[number], stuck)
-    _prefetch_arrivals(machine, sm, pool, end_cycle, False)
-
-    while returning:
-        entry = head_of(lsu, lowest_bit(returning))
-        returning &= returning - 1
-        prefetch(sm.ops[entry.op], 0)
-        prefetch(lsu.returns[entry.following % len(lsu.returns)], 0)
-    for number in range(hardware.schedulers):
-        _prefetch_steps(sm.schedulers[number], pool)
-    _prefetch_arrivals(machine, sm, pool, end_cycle, True)
+        _expect(sm, address_of(entry))
+        _expect_near(sm, sm.ops, entry.op)
+        _expect_near(sm, lsu.returns, entry.following)
+    return returning, stuck
 
 
 @inlined
-def _prefetch_bytes(data: Array | Record, start: int, stop: int) -> None:
-    while start < stop:
-        prefetch(data, start)
-        start += HOST_LINE_BYTES
-
-
-@inlined
-def _prefetch_scheduler(hardware: Record, scheduler: Record) -> None:
-    _prefetch_bytes(scheduler, 0, _SCHEDULER_BYTES)
-    _prefetch_bytes(scheduler.stall_end, 0, 128)
-    _prefetch_bytes(scheduler.order, 0, 128)
-    _prefetch_bytes(scheduler.gates, 0, hardware.gates * scheduler.gates.itemsize)
-    _prefetch_bytes(scheduler.l0, 0, _CODE_BYTES)
-
-
-@inlined
-def _prefetch_queue(machine: Record, sm: Record, scheduler: Record) -> None:
-    for place in range(scheduler.queue_head, min(scheduler.queue_tail, scheduler.queue_head + _QUEUED_OPS)):
-        prefetch(sm.ops[scheduler.queue[place % QUEUE_SLOTS]], 0)
-    lines, per_host_line = scheduler.queue_lines, HOST_LINE_BYTES // scheduler.queue_lines.itemsize
-    place, last = (
-        scheduler.lines_head,
-        min(scheduler.lines_tail + per_host_line, scheduler.lines_head + _QUEUED_LINES),
+def _expect_scheduler(machine: Record, sm: Record, scheduler: Record) -> None:
+    _expect_bytes(sm, address_of(scheduler), _SCHEDULER_BYTES)
+    _expect_first(sm, scheduler.stall_end, scheduler.positions)
+    _expect_first(sm, scheduler.order, scheduler.positions)
+    _expect_first(sm, scheduler.gates, machine.hardware.gates)
+    _expect_first(sm, scheduler.l0, min(machine.instructions // INSTRUCTIONS_PER_LINE + 1, _CODE_LINES))
+    queued_lines, mask = (
+        min(scheduler.lines_tail - scheduler.lines_head + 1, _QUEUED_LINES),
+        machine.hardware.queue_line_mask,
     )
-    while place < last:
-        prefetch(lines[place & machine.hardware.queue_line_mask], 0)
-        place += per_host_line
+    for ahead in range(0, queued_lines, _ENTRY_BYTES // scheduler.queue_lines.itemsize):
+        _expect_near(sm, scheduler.queue_lines, scheduler.lines_head + ahead & mask)
+        _expect_near(sm, scheduler.queue_lines, scheduler.lines_tail + ahead & mask)
 
 
 @inlined
-def _prefetch_warps(machine: Record, scheduler: Record, stuck: int) -> int:
-    """Leave out the warps that sleep until a load returns in a later quantum. Give the others."""
-    hardware, expected = machine.hardware, int(scheduler.resident)
-    for position in range(scheduler.positions if stuck else 0):
-        queue = remainder(position * hardware.schedulers + scheduler.number, hardware.return_queues)
-        expected &= ~((stuck >> queue & 1) << position & scheduler.waiting)
-    remaining = expected
-    while remaining:
-        _prefetch_bytes(scheduler.warps[lowest_bit(remaining)], 0, _WARP_BYTES)
-        remaining &= remaining - 1
-    return expected
+def _expect_queue(machine: Record, sm: Record, scheduler: Record) -> int:
+    """Take it to move about as far as in the last quantum. Give the warps that it will then not hold up."""
+    ops = scheduler.queue_head - scheduler.last_quantum_head + 1
+    scheduler.last_quantum_head, warps = scheduler.queue_head, 0
+    for place in range(scheduler.queue_head, min(scheduler.queue_tail, scheduler.queue_head + ops + 1)):
+        op = sm.ops[scheduler.queue[place % QUEUE_SLOTS]]
+        _expect(sm, address_of(op))
+        warps |= 1 << op.position
+        if place == scheduler.queue_head:
+            _expect_lines(machine, sm, scheduler, op, 0)
+    if scheduler.queue_tail - scheduler.queue_head <= ops:
+        return int((1 << scheduler.positions) - 1)
+    ready = scheduler.resident & ~scheduler.waiting
+    while ready and ops:
+        bit = 1 << choose(machine.hardware.warp_policy, scheduler, ready)
+        warps, ready, ops = warps | bit, ready ^ bit, ops - 1
+    return warps
 
 
 @inlined
-def _prefetch_steps(scheduler: Record, pool: Array) -> None:
-    remaining = scheduler.expected
-    while remaining:
-        _prefetch_words(pool, scheduler.warps[lowest_bit(remaining)].head)
-        remaining &= remaining - 1
-
-
-@compiled
-def _prefetch_arrivals(machine: Record, sm: Record, pool: Array, end_cycle: int, their_steps: bool) -> None:
-    for number in range(sm.arrivals_head, sm.arrivals_tail):
-        arrival = sm.arrivals[number % len(sm.arrivals)]
-        for rank in range(machine.hardware.warps_per_block if arrival.cycle < end_cycle else 0):
-            stream = machine.feed.streams[arrival.stream].warps[rank]
-            if their_steps:
-                _prefetch_words(pool, stream.head)
-            else:
-                prefetch(stream, 0)
+def _expect_lines(machine: Record, sm: Record, scheduler: Record, op: Record, first: int) -> None:
+    for index in range(first, op.lines):
+        place = queued_line(machine, scheduler, op, index).l1_place
+        _expect(sm, tags_address(sm.l1, sm.l1_tags, place))
+        _expect(sm, way_address(sm.l1, sm.l1_tags, sm.l1_ways, place))
 
 
 @inlined
-def _prefetch_words(pool: Array, first: int) -> None:
-    prefetch(pool, first * pool.itemsize)
-    prefetch(pool, first * pool.itemsize + HOST_LINE_BYTES)
+def _warps_of_queues(machine: Record, scheduler: Record, queues: int) -> int:
+    """Give the waiting warps whose loads come through these return queues."""
+    hardware, warps, queue = machine.hardware, 0, remainder(scheduler.number, machine.hardware.return_queues)
+    step = remainder(hardware.schedulers, hardware.return_queues)
+    for position in range(scheduler.positions if queues else 0):
+        warps |= (queues >> queue & 1) << position
+        queue += step - (hardware.return_queues if queue + step >= hardware.return_queues else 0)
+    return int(warps & scheduler.waiting)
+
+
+@inlined
+def _expect_warps(sm: Record, scheduler: Record, pool: Array, warps: int) -> None:
+    while warps:
+        warp = scheduler.warps[lowest_bit(warps)]
+        warps &= warps - 1
+        _expect_bytes(sm, address_of(warp), _WARP_BYTES)
+        _expect(sm, address_of(pool) + warp.head * pool.itemsize)

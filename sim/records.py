@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from cyclestack.isa.opcode_classes import Pipe
 from cyclestack.isa.program import SCOREBOARDS
 from cyclestack.isa.sizes import LINE_BYTES
 from cyclestack.models.gpu import (
@@ -53,7 +54,8 @@ RELEASE_HISTORY = 16
 # After the six ordinary scoreboards come Hopper's gsb0, and one that stands for the block's barrier.
 WARPGROUP_SCOREBOARD, BARRIER_SCOREBOARD, ALL_SCOREBOARDS = range(SCOREBOARDS, SCOREBOARDS + 3)
 UNIT_SLOTS = 16
-GLOBAL_QUEUE_SLOT, MIO_QUEUE_SLOT = UNIT_SLOTS - 2, UNIT_SLOTS - 1  # a full queue counts as a busy unit
+# After the pipes come the queues, which accept NEVER while they are full, and else from cycle 0.
+NO_QUEUE_SLOT, GLOBAL_QUEUE_SLOT, MIO_QUEUE_SLOT = range(len(Pipe), UNIT_SLOTS)
 GROUP_WAYS = 16
 MAX_GATES = 2 * UNIT_SLOTS
 FRONTIER_SLOTS = 1 << 16
@@ -67,10 +69,18 @@ def _ints(names: str, dtype: type = np.int64) -> list[tuple[str, Any]]:
     return [(name, dtype) for name in names.split()]
 
 
+_NEW_LINE = ("",)
+
+
 def _in_whole_lines(*fields: tuple[Any, ...]) -> np.dtype[Any]:
-    """Pad a record, so that in an array each one starts a line of the host's cache."""
-    padding = -record(*fields).itemsize % HOST_LINE_BYTES
-    return record(*fields, ("padding", np.uint8, (padding,))) if padding else record(*fields)
+    """Pad a record at each _NEW_LINE and at its end, up to the start of a line of the host's cache."""
+    padded: list[tuple[Any, ...]] = []
+    for field in (*fields, _NEW_LINE):
+        if field is not _NEW_LINE:
+            padded.append(field)
+        elif padding := -record(*padded).itemsize % HOST_LINE_BYTES:
+            padded.append((f"padding_{len(padded)}", np.uint8, (padding,)))
+    return record(*padded)
 
 
 def _table(name: str, *shape: int, dtype: type = np.int64) -> tuple[str, Any, tuple[int, ...]]:
@@ -80,7 +90,7 @@ def _table(name: str, *shape: int, dtype: type = np.int64) -> tuple[str, Any, tu
 # The numbers of a Gpu as the engine uses them; see `machine.py`.
 HARDWARE = record(
     *_ints("""sms schedulers warp_policy blocks_per_sm warps_per_block ideal
-        gates counted_scoreboards timed_ticks
+        gates counted_scoreboards timed_ticks quantum_cycles
         private_lines queue_line_mask block_latency setup_ticks block_interval_ticks warp_interval_ticks
         read_window bank_words branch_cycles refetch_cycles switch_cycles barrier_cycles exit_cycles
         l0_lines constant_lines fetch_lines fetch_latency prefetch_lines instruction_miss constant_miss
@@ -153,12 +163,13 @@ FETCH_LINE = record(*_ints("tag ready checked"))
 QUEUED_LINE = record(*_ints("word l1_place"))
 
 SCHEDULER = _in_whole_lines(
-    *_ints("""number instance positions resident waiting asleep expected
+    *_ints("""number instance positions resident waiting
         accounted idle_cycles share share_step share_remainder oldest_warp spare_warps
-        last_warp running used_gates throttled dispatch_free dispatch_debt l0_fills
-        queue_head queue_tail global_queued lines_head lines_tail"""),
+        last_warp running used_gates parked_gates throttled dispatch_free dispatch_debt l0_fills
+        queue_head queue_tail last_quantum_head global_queued lines_head lines_tail"""),
     _table("bank_free", 2),
     _table("obstacles", MAX_GATES, dtype=INT8),
+    _NEW_LINE,
     _table("wakes", AGENDA_SLOTS, dtype=UINT32),  # see `agenda.py`
     _table("queue", QUEUE_SLOTS, dtype=INT16),
     _table("unit_free", UNIT_SLOTS),
@@ -232,9 +243,10 @@ HELD_SPAN = record(*_ints("start end state"))
 ARRIVAL = record(*_ints("cycle stream"))
 
 SM = _in_whole_lines(
-    *_ints("""index now upcoming next_arrival recent_issues first_mail last_mail
+    *_ints("""index now upcoming next_arrival expected_count first_mail last_mail
         arrivals_head arrivals_tail launch_free_ticks spare_blocks"""),
     ("l1", CACHE),
+    _NEW_LINE,
     _table("agenda", AGENDA_SLOTS, dtype=INT16),  # see `agenda.py`
     _table("unit_free", UNIT_SLOTS),
     ("lsu", LSU),
@@ -242,6 +254,7 @@ SM = _in_whole_lines(
     ("schedulers", SCHEDULER, (MAX_SCHEDULERS,)),
     ("l1_tags", TAG_GROUP, (MAX_L1_BYTES // LINE_BYTES,)),
     ("l1_ways", L1_WAY, (MAX_L1_BYTES // LINE_BYTES + GROUP_WAYS * 4,)),
+    _table("expected", 1024),  # addresses in the host; see `prefetching.py`
     *_ints("next_scheduler seats_reserved"),
     _table("seats", MAX_BLOCKS_PER_SM),  # for each block to come, the scheduler of its first warp
     ("arrivals", ARRIVAL, (MAX_BLOCKS_PER_SM,)),
@@ -262,7 +275,7 @@ STREAM = _in_whole_lines(
 FEED = _in_whole_lines(
     ("streams", STREAM, (MAX_STREAMS,)),
     _table("free_streams", MAX_STREAMS),
-    *_ints("free_page fresh_page free_pages free_stream_count fresh_stream"),
+    *_ints("free_list fresh_page free_pages free_stream_count fresh_stream"),
 )
 
 DISPATCHER = record(

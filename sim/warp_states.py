@@ -6,24 +6,19 @@ obstacle, which runs only while that stands. So a cycle costs the same however m
 
 from cyclestack.sim.records import READY, TABLE_ROW
 from cyclestack.sim.spans import end_shown_span
-from cyclestack.traces.intrinsics import add_times, lowest_bit
+from cyclestack.traces.intrinsics import add_pair, add_row, lowest_bit
 from cyclestack.traces.jit import Array, Record, compiled, entry_point, inlined
 
 _ENTER, _LEAVE = -1, 1
 
 
 @inlined
-def _add_clocks(table: Array, row: int, sign: int, now: int, idle_cycles: int) -> None:
-    table[row, 0] += sign * now
-    table[row, 1] += sign * idle_cycles
-
-
-@inlined
 def _add_gate_clocks(
     target: Record, scheduler: Record, gate: int, sign: int, now: int, idle_cycles: int
 ) -> None:
-    add_times(target.cycles, scheduler.gates[gate].cycles, sign)
-    _add_clocks(target.cycles, scheduler.obstacles[gate], sign, now, idle_cycles)
+    for obstacle in range(len(target.cycles)):
+        add_row(target.cycles, obstacle, sign, scheduler.gates[gate].cycles)
+    add_pair(target.cycles, scheduler.obstacles[gate], sign, now, idle_cycles)
 
 
 @inlined
@@ -32,12 +27,12 @@ def enter_wait(
 ) -> None:
     """From `now` on, a sampler would see the warp waiting at `instruction` for `reason`."""
     warp.shown = row = reason * TABLE_ROW + instruction
-    _add_clocks(machine.warp_states, row, _ENTER, now, scheduler.idle_cycles)
+    add_pair(machine.warp_states, row, _ENTER, now, scheduler.idle_cycles)
 
 
 @inlined
 def leave_wait(machine: Record, scheduler: Record, warp: Record, now: int) -> None:
-    _add_clocks(machine.warp_states, warp.shown, _LEAVE, now, scheduler.idle_cycles)
+    add_pair(machine.warp_states, warp.shown, _LEAVE, now, scheduler.idle_cycles)
     if machine.records_spans:
         end_shown_span(machine, warp, warp.shown % TABLE_ROW, warp.shown // TABLE_ROW, now)
 
@@ -65,8 +60,8 @@ def set_obstacle(machine: Record, scheduler: Record, gate: int, obstacle: int, n
     )
     if machine.records_spans and obstacle != before:
         _end_ready_spans(machine, scheduler, gate, scheduler.gate_warps[gate], now)
-    _add_clocks(cycles, before, _LEAVE, now, idle_cycles)
-    _add_clocks(cycles, obstacle, _ENTER, now, idle_cycles)
+    add_pair(cycles, before, _LEAVE, now, idle_cycles)
+    add_pair(cycles, obstacle, _ENTER, now, idle_cycles)
     scheduler.obstacles[gate] = obstacle
 
 
@@ -94,6 +89,6 @@ def close_states(machines: Array, sms: Array, cycle: int, waits: Array, ready: A
                         ready[warp.instruction], scheduler, warp.gate, _LEAVE, cycle, idle_cycles
                     )
                 else:
-                    _add_clocks(
+                    add_pair(
                         waits[warp.shown % TABLE_ROW], warp.shown // TABLE_ROW, _LEAVE, cycle, idle_cycles
                     )

@@ -10,7 +10,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
 
-from cyclestack.traces.jit import Array, Function, Record
+from cyclestack.traces.jit import Array, Function, Record, inlined
 
 HOST_LINE_BYTES = 64
 
@@ -69,10 +69,25 @@ def _decrement_above(builder: Any, pointer: Any, limit: Any) -> None:
     builder.store(builder.add(vector, builder.sext(above, vector.type)), pointer, align=1)
 
 
-def _add_times(builder: Any, target: Any, source: Any, factor: Any) -> None:
-    vector = builder.load(source, align=1)
-    product = builder.mul(vector, _repeated(builder, factor, vector))
-    builder.store(builder.add(builder.load(target, align=1), product), target, align=1)
+def _pair_at(builder: Any, table: Any, row: Any) -> Any:
+    return builder.gep(builder.bitcast(table, ir.VectorType(row.type, 2).as_pointer()), [row])
+
+
+def _add_to(builder: Any, pointer: Any, pair: Any, factor: Any) -> None:
+    product = builder.mul(pair, _repeated(builder, factor, pair))
+    builder.store(builder.add(builder.load(pointer, align=1), product), pointer, align=1)
+
+
+def _add_pair(builder: Any, table: Any, row: Any, factor: Any, first: Any, second: Any) -> None:
+    pair = builder.insert_element(ir.VectorType(row.type, 2)(None), first, cgutils.int32_t(0))
+    pair = builder.insert_element(pair, second, cgutils.int32_t(1))
+    _add_to(builder, _pair_at(builder, table, row), pair, factor)
+
+
+def _add_row(builder: Any, table: Any, row: Any, factor: Any, source: Any) -> None:
+    _add_to(
+        builder, _pair_at(builder, table, row), builder.load(_pair_at(builder, source, row), align=1), factor
+    )
 
 
 def _select(builder: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
@@ -81,12 +96,17 @@ def _select(builder: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     return chosen
 
 
-def _prefetch(builder: Any, start: Any, offset: Any) -> None:
-    address = builder.gep(builder.bitcast(start, cgutils.voidptr_t), [offset])
+def _address(builder: Any, pointer: Any) -> Any:
+    return builder.ptrtoint(pointer, ir.IntType(64))
+
+
+def _prefetch(builder: Any, address: Any) -> None:
     signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
     function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-    reading, into_every_level, as_data = map(cgutils.int32_t, (0, 3, 1))
-    builder.call(function, [address, reading, into_every_level, as_data])
+    reading, into_second_level, as_data = map(cgutils.int32_t, (0, 2, 1))
+    builder.call(
+        function, [builder.inttoptr(address, cgutils.voidptr_t), reading, into_second_level, as_data]
+    )
 
 
 @_compiles_to(ir.IRBuilder.ctpop, types.int64)
@@ -135,11 +155,29 @@ def decrement_above(values: Array, limit: int) -> None:
     values -= values > limit
 
 
-@_compiles_to(_add_times, types.void)
-def add_times(target: Array, source: Array, factor: int) -> None:
-    target += factor * source
+@_compiles_to(_add_pair, types.void)
+def add_pair(table: Array, row: int, factor: int, first: int, second: int) -> None:
+    """Add a multiple of two numbers to a row of a table with two columns."""
+    table[row] += (factor * first, factor * second)
+
+
+@_compiles_to(_add_row, types.void)
+def add_row(table: Array, row: int, factor: int, source: Array) -> None:
+    """The same, with the numbers in that row of another such table."""
+    table[row] += factor * source[row]
+
+
+@_compiles_to(_address, types.int64)
+def address_of(data: Array | Record) -> int:
+    """Say where data lies in the host's memory. It is for prefetches, which uncompiled do nothing."""
+    return 0
 
 
 @_compiles_to(_prefetch, types.void)
+def prefetch_address(address: int) -> None:
+    """Start to bring a byte into the host's cache. It changes no result, and any address is safe."""
+
+
+@inlined
 def prefetch(data: Array | Record, offset_bytes: int) -> None:
-    """Start to bring this byte into the host's cache. It changes no result, and any offset is safe."""
+    prefetch_address(address_of(data) + offset_bytes)

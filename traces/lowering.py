@@ -1,9 +1,10 @@
-"""Numba's compiler, without two Python rules that cost the hot loops dearly."""
+"""Numba's compiler, without two Python rules that cost the hot loops dearly, and doing no work twice."""
 
 import operator
+from types import SimpleNamespace
 from typing import Any
 
-from numba.core import compiler, compiler_machinery, lowering, typed_passes, types
+from numba.core import codegen, compiler, compiler_machinery, lowering, typed_passes, types
 from numba.core.types.containers import BaseTuple, UniTuple
 
 _DIVISIONS = (operator.floordiv, operator.ifloordiv)
@@ -20,7 +21,7 @@ class _Lower(lowering.Lower):  # type: ignore[misc]
         return super().lower_setitem(target, index, value, self._unsigned(signature, index))
 
     def lower_binop(self, resty: Any, expr: Any, op: Any) -> Any:
-        divisor = getattr(self.typeof(expr.rhs.name), "literal_value", None)
+        divisor = getattr(self.typeof(expr.rhs.name), "literal_value", 0)
         is_power_of_two = isinstance(divisor, int) and divisor > 0 and divisor.bit_count() == 1
         if not (
             op in _DIVISIONS + _REMAINDERS
@@ -45,10 +46,27 @@ class _Lower(lowering.Lower):  # type: ignore[misc]
         return signature.replace(args=(array, index_type, *value))
 
 
+class _CalleeLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """Code that is only ever linked into callers, which optimise it and make machine code of it anyway."""
+
+    codegen = SimpleNamespace(set_env=lambda *_: None)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
 @compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
 class _Lowering(typed_passes.NativeLowering):  # type: ignore[misc]
     _name = "cyclestack_lowering"
     lowering_class = _Lower
+
+    def run_pass(self, state: Any) -> Any:
+        if state.flags.no_cpython_wrapper and state.flags.no_cfunc_wrapper:
+            state.library = _CalleeLibrary(state.targetctx.codegen(), state.func_id.func_qualname)
+        return super().run_pass(state)
 
 
 class Compiler(compiler.CompilerBase):  # type: ignore[misc]

@@ -6,6 +6,7 @@ from cyclestack.models.counter_design import Signal
 from cyclestack.sim.counters.selection import Choice, Choices, Wiring
 from cyclestack.sim.counters.streams import make_rows
 from cyclestack.sim.events import OCCURRENCE
+from cyclestack.traces.intrinsics import pick
 from cyclestack.traces.jit import Array, entry_point, record
 
 NEVER = np.iinfo(np.int64).max  # as a cycle, or as a threshold
@@ -97,17 +98,19 @@ def _counted_cycles(signal: Signal, high: Array, first_cycle: int, until_cycle: 
 @entry_point
 def _route(events: Array, slot_of: Array, ports: Array, max_increment: int, out: Array) -> int:
     routed = 0
-    for event in events:
-        slot = slot_of[event.counter]
+    for index in range(len(events)):
+        event = events[index]
+        cycle, slot, amount = event.cycle, slot_of[event.counter], event.amount
         if slot < 0:
             continue
         port = ports[slot]
-        room = port.room if port.cycle == event.cycle else max_increment
-        amount = min(event.amount, room)
-        port.cycle, port.room = event.cycle, room - amount
-        port.offered += event.amount
-        port.clipped += event.amount - amount
+        port.offered += amount
+        room = pick(port.cycle == cycle, port.room, max_increment)
+        if amount > room:
+            port.clipped += amount - room
+            amount = room
+        port.cycle, port.room = cycle, room - amount
         row = out[routed]
-        row.cycle, row.counter, row.amount = event.cycle, slot, amount
+        row.cycle, row.counter, row.amount = cycle, slot, amount
         routed += 1
     return routed
