@@ -4,7 +4,7 @@ from cyclestack.isa.sizes import LINE_BYTES
 from cyclestack.sim.cache import scramble
 from cyclestack.sim.causes import BANK_CONFLICT, DIVERGENT, MET_BARRIER, UNCOALESCED
 from cyclestack.sim.decode import CONSTANT_LINE_BYTES, EXIT, LOAD_CONSTANT, PASS, STORE
-from cyclestack.sim.pool import put_word
+from cyclestack.sim.pool import ENDED, MORE_TO_COME, put_word
 from cyclestack.sim.records import MAX_WARPS_PER_BLOCK, NONE
 from cyclestack.sim.words import (
     ARRIVES,
@@ -54,7 +54,7 @@ def load_chunk(
     following = 0
     for i in range(len(streams)):
         stream = machine.feed.streams[streams[i]]
-        stream.finished, stream.refill_asked = finished[i], 0
+        stream.refill_asked = 0
         for rank in range(machine.hardware.warps_per_block):
             stream.warps[rank].slice_start = NONE
         while following < len(segments) and segments[following].block == stream.block:
@@ -71,16 +71,16 @@ def load_chunk(
                     word = _add_access(machine, footprint, access, step, addresses, word)
                 _put_step(machine, pool, warp, word, footprint)
         for rank in range(machine.hardware.warps_per_block):
-            _end_slice(pool, stream.warps[rank])
+            _end_slice(pool, stream.warps[rank], finished[i])
 
 
 @inlined
-def _end_slice(pool: Array, warp: Record) -> None:
+def _end_slice(pool: Array, warp: Record, block_finished: bool) -> None:
     if warp.last_step != NONE:
-        pool[warp.slice_start] |= STARTS_SLICE
+        pool[warp.slice_start] |= 0 if block_finished else STARTS_SLICE
         pool[warp.last_step] |= ENDS_SLICE
-        pool[warp.tail] = warp.last_step = NONE
-        warp.ended = warp.exited == warp.seen
+        warp.last_step = NONE
+    pool[warp.tail] = ENDED if block_finished or 0 < warp.exited == warp.seen else MORE_TO_COME
 
 
 @inlined

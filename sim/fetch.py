@@ -18,7 +18,7 @@ def fetch_instruction(machine: Record, sm: Record, scheduler: Record, instructio
     if hardware.ideal & ICACHE_MISS:
         return now
     line = instruction // INSTRUCTIONS_PER_LINE
-    entry = _l0_entry(hardware, scheduler, line)
+    entry = _l0_entry(hardware, sm, scheduler, line)
     if entry.tag != line + 1 or entry.checked != scheduler.l0_fills:
         _fill_l0(machine, sm, scheduler, instruction, now)
         entry.checked = scheduler.l0_fills
@@ -26,8 +26,8 @@ def fetch_instruction(machine: Record, sm: Record, scheduler: Record, instructio
 
 
 @inlined
-def _l0_entry(hardware: Record, scheduler: Record, line: int) -> Record:
-    return scheduler.l0[line if line < hardware.l0_lines else remainder(line, hardware.l0_lines)]
+def _l0_entry(hardware: Record, sm: Record, scheduler: Record, line: int) -> Record:
+    return sm.l0[line if line < hardware.l0_lines else remainder(line, hardware.l0_lines), scheduler.number]
 
 
 @compiled
@@ -36,7 +36,7 @@ def _fill_l0(machine: Record, sm: Record, scheduler: Record, instruction: int, n
     hardware, first = machine.hardware, instruction // INSTRUCTIONS_PER_LINE
     last = min(first + hardware.prefetch_lines, (machine.instructions - 1) // INSTRUCTIONS_PER_LINE)
     for line in range(first, last + 1):
-        entry = _l0_entry(hardware, scheduler, line)
+        entry = _l0_entry(hardware, sm, scheduler, line)
         if entry.tag != line + 1:
             behind = sm.fetched[line % hardware.fetch_lines]
             if behind.tag != line + 1:

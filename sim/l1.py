@@ -1,7 +1,6 @@
 """The tag stage of the sectored, write-through L1, and its port to L2."""
 
 from cyclestack.isa.sizes import LINE_BYTES
-from cyclestack.models.gpu import MAX_PENDING_LINES
 from cyclestack.sim.cache import look_up, place_of, tags_address, take_victim, way_address
 from cyclestack.sim.decode import ATOMIC, LOAD, REDUCE, STORE
 from cyclestack.sim.events import L1_SECTOR_HITS, L1_SECTOR_MISSES
@@ -40,9 +39,7 @@ def blocked_until(machine: Record, lsu: Record, op: Record) -> int:
     free = lsu.request_free_ticks // TICKS - hardware.port_queue
     if op.action != STORE and op.action != REDUCE:
         return int(free) if has_credit(machine, lsu) else NEVER
-    if lsu.stores_sent >= hardware.pending_stores:
-        free = max(free, lsu.store_acks[(lsu.stores_sent - hardware.pending_stores) % MAX_PENDING_LINES])
-    return int(free)
+    return int(max(free, lsu.store_acks[lsu.store_credit]))
 
 
 @inlined
@@ -68,15 +65,15 @@ def request(machine: Record, sm: Record, op: Record, kind: int, slot: int, line:
 
 
 @inlined
-def queued_line(machine: Record, scheduler: Record, op: Record, index: int) -> Record:
-    return scheduler.queue_lines[(op.first_line + index) & machine.hardware.queue_line_mask]
+def queued_line(machine: Record, sm: Record, scheduler: Record, number: int) -> Record:
+    return sm.queue_lines[scheduler.lines_base + (number & machine.hardware.queue_line_mask)]
 
 
 @inlined
 def find_places(machine: Record, sm: Record, scheduler: Record, op: Record) -> None:
     """Call when an op has come to the head of its queue."""
     for index in range(op.lines):
-        queued = queued_line(machine, scheduler, op, index)
+        queued = queued_line(machine, sm, scheduler, op.first_line + index)
         queued.l1_place = place_of(sm.l1, queued.word >> LINE_SHIFT)
         prefetch_address(tags_address(sm.l1, sm.l1_tags, queued.l1_place))
 
@@ -87,14 +84,19 @@ def expect_ways(machine: Record, sm: Record, scheduler: Record, op: Record) -> N
     lines, op.expected = 0 if op.expected else op.lines, 1
     for index in range(lines):
         prefetch_address(
-            way_address(sm.l1, sm.l1_tags, sm.l1_ways, queued_line(machine, scheduler, op, index).l1_place)
+            way_address(
+                sm.l1,
+                sm.l1_tags,
+                sm.l1_ways,
+                queued_line(machine, sm, scheduler, op.first_line + index).l1_place,
+            )
         )
 
 
 @inlined
 def access_line(machine: Record, sm: Record, op: Record, now: int) -> None:
     lsu = sm.lsu
-    queued = queued_line(machine, sm.schedulers[lsu.turn], op, lsu.line)
+    queued = queued_line(machine, sm, sm.schedulers[lsu.turn], op.first_line + lsu.line)
     line, sectors, hits = queued.word >> LINE_SHIFT, queued.word & SECTOR_MASK, 0
     if op.action == STORE:
         hits = _store(machine, sm, _way_of(sm, queued), op, queued.word & (1 << LINE_SHIFT) - 1, now)
@@ -145,7 +147,9 @@ def _load(machine: Record, sm: Record, way: Record, op: Record, sectors: int, no
 def _read(machine: Record, sm: Record, op: Record, line: int, sectors: int, now: int) -> int:
     _use_port(machine, sm.lsu, 1, now)
     ticket = await_line(sm.lsu, op, NEVER, count_bits(sectors), NONE)
-    sign_request(machine, sm, op, request(machine, sm, op, READ, ticket, line, sectors))
+    mail = request(machine, sm, op, READ, ticket, line, sectors)
+    if machine.hardware.private_lines:
+        sign_request(machine, sm, op, mail)
     return ticket
 
 
@@ -159,7 +163,7 @@ def _store(machine: Record, sm: Record, way: Record, op: Record, touched: int, n
     if now >= way.sent_at or sectors & ~way.unsent:
         _use_port(machine, sm.lsu, max(count_bits(sectors), 2), now)
         way.unsent, way.sent_at = sectors, sm.lsu.request_free_ticks // TICKS + machine.hardware.store_merge
-        kind, credit = WRITE, _take_store_credit(sm.lsu)
+        kind, credit = WRITE, _take_store_credit(machine, sm.lsu)
     request(machine, sm, op, kind, credit, way.line, touched)
     return hits
 
@@ -171,7 +175,7 @@ def _update(machine: Record, sm: Record, op: Record, line: int, sectors: int, no
     if op.action == ATOMIC:
         kind, slot = FETCH_AND_UPDATE, await_line(sm.lsu, op, NEVER, count_bits(sectors), NONE)
     else:
-        kind, slot = UPDATE, _take_store_credit(sm.lsu)
+        kind, slot = UPDATE, _take_store_credit(machine, sm.lsu)
     sign_request(machine, sm, op, request(machine, sm, op, kind, slot, line, sectors))
 
 
@@ -181,8 +185,9 @@ def _use_port(machine: Record, lsu: Record, flits: int, now: int) -> None:
 
 
 @inlined
-def _take_store_credit(lsu: Record) -> int:
-    slot = int(lsu.stores_sent % MAX_PENDING_LINES)
-    lsu.stores_sent += 1
-    lsu.store_acks[slot] = NEVER
-    return slot
+def _take_store_credit(machine: Record, lsu: Record) -> int:
+    """Credits are used in turn."""
+    credit = int(lsu.store_credit)
+    lsu.store_acks[credit] = NEVER
+    lsu.store_credit = credit + 1 if credit + 1 < machine.hardware.pending_stores else 0
+    return credit

@@ -127,8 +127,7 @@ def _complete(machine: Record, sm: Record, op: Record, now: int) -> None:
         warp.hold_end = done
     if static.action >= FENCE_BLOCK or warp.phase == EXITING:
         wake(sm, scheduler, warp, done)
-    lsu.free_ops[lsu.free_op_count] = op.number
-    lsu.free_op_count += 1
+    op.next_free, lsu.free_op = lsu.free_op, op.number
 
 
 @inlined

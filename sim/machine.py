@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cyclestack.isa.sizes import LINE_BYTES
-from cyclestack.models.gpu import MAX_PENDING_LINES, Gpu
+from cyclestack.models.gpu import Gpu
 from cyclestack.sim.cache import REPLACEMENTS
 from cyclestack.sim.causes import SIGNATURE_EVENTS
 from cyclestack.sim.decode import CONSTANT_LINE_BYTES
@@ -17,7 +17,6 @@ from cyclestack.sim.records import (
     GROUP_WAYS,
     L2_WAY,
     MACHINE,
-    MAX_OPS,
     MAX_QUANTUM_CYCLES,
     NEVER,
     NONE,
@@ -85,7 +84,7 @@ class Machine:
 
         self.sms = lazy_zeros(portion.sms, SM)
         for index, sm in enumerate(self.sms):
-            _reset_sm(sm, index, gpu.sm.schedulers, occupancy)
+            _reset_sm(sm, index, gpu, occupancy, numbers["queue_line_mask"] + 1)
         reserve_first_wave(self.states, self.sms)
         l2_bytes = gpu.l2.size_bytes * portion.capacity / numbers["partitions"]
         l2s = self.state.memory.l2[: numbers["partitions"]]
@@ -104,17 +103,20 @@ def _queue_line_slots(gpu: Gpu, code: Array) -> int:
     return min(1 << (ops * int(code["most_lines"].max())).bit_length(), QUEUE_LINE_SLOTS)
 
 
-def _reset_sm(sm: Record, index: int, schedulers: int, occupancy: Occupancy) -> None:
+def _reset_sm(sm: Record, index: int, gpu: Gpu, occupancy: Occupancy, queue_line_slots: int) -> None:
+    schedulers, pending_lines = gpu.sm.schedulers, gpu.l1.pending_lines
+    ops = pending_lines + schedulers * (gpu.lsu.queue_entries + gpu.lsu.global_queue_entries) + 1
     sm.index, sm.now, sm.spare_blocks = index, -1, occupancy.block_slots
     sm.next_arrival = NEVER
     lsu = sm.lsu
     lsu.op = lsu.queue_heads[:] = lsu.queue_tails[:] = NONE
     lsu.next_cycle = lsu.head_due[:] = NEVER
     lsu.tournament[:] = NO_RETURN
-    lsu.free_ops[:], lsu.free_op_count = np.arange(MAX_OPS)[::-1], MAX_OPS
-    lsu.free_returns[:] = np.arange(MAX_PENDING_LINES)
+    sm.ops["next_free"][:ops] = np.arange(1, ops + 1)
+    lsu.returns["following"][:pending_lines] = np.arange(1, pending_lines + 1)
     for number, scheduler in enumerate(sm.schedulers[:schedulers]):
         scheduler.number, scheduler.instance = number, index * schedulers + number
+        scheduler.lines_base = number * queue_line_slots
         scheduler.spare_warps = scheduler.positions = len(range(number, occupancy.warp_slots, schedulers))
 
 

@@ -18,10 +18,12 @@ def enqueue(
     machine: Record, sm: Record, pool: Array, scheduler: Record, warp: Record, static: Record, now: int
 ) -> None:
     lsu, op = sm.lsu, _new_op(sm, warp, static)
+    if scheduler.queue_head == scheduler.queue_tail and (lsu.op == NONE or lsu.turn != scheduler.number):
+        scheduler.lines_head = scheduler.lines_tail = 0  # the start of the ring is in the host's cache
     op.due, op.first_line = now + _ENTRY_CYCLES, scheduler.lines_tail & machine.hardware.queue_line_mask
     for index in range(op.lines):
         word = l1_word(machine, sm, warp, op, take_word(machine.feed, pool, warp))
-        queued_line(machine, scheduler, op, index).word = word
+        queued_line(machine, sm, scheduler, op.first_line + index).word = word
     scheduler.lines_tail += op.lines
     if scheduler.queue_head == scheduler.queue_tail:
         _lead_queue(machine, sm, scheduler, op)
@@ -34,9 +36,9 @@ def enqueue(
 
 @inlined
 def _new_op(sm: Record, warp: Record, static: Record) -> Record:
-    sm.lsu.free_op_count -= 1
-    number, step = sm.lsu.free_ops[sm.lsu.free_op_count], warp.step
+    number, step = sm.lsu.free_op, warp.step
     op = sm.ops[number]
+    sm.lsu.free_op = op.next_free
     op.number, op.instruction, op.blame, warp.blame = number, warp.instruction, warp.blame, ~number
     op.scheduler, op.position, op.return_queue = warp.scheduler, warp.position, warp.return_queue
     op.action = (

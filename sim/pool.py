@@ -1,9 +1,11 @@
-"""Streams of words, one for each warp, in a pool of linked pages. NONE follows a stream's last word."""
+"""Streams of words, one for each warp, in a pool of linked pages."""
 
 from cyclestack.sim.records import NONE
 from cyclestack.traces.intrinsics import HOST_LINE_BYTES, prefetch
 from cyclestack.traces.jit import Array, Record, compiled, entry_point, inlined
 
+# What follows the last word of a stream.
+MORE_TO_COME, ENDED = -1, -2
 PAGE_WORDS = 64
 _LINK = PAGE_WORDS - 1  # the word that links to the next page
 
@@ -72,8 +74,8 @@ def open_streams(machines: Array, pool: Array, blocks: Array, streams: Array) ->
         for rank in range(machines[0].hardware.warps_per_block):
             warp = stream.warps[rank]
             warp.head = warp.tail = _new_page(feed, pool) * PAGE_WORDS
-            pool[warp.tail] = NONE
-            warp.seen = warp.exited = warp.group = warp.ended = 0
+            pool[warp.tail] = MORE_TO_COME
+            warp.seen = warp.exited = warp.group = 0
             warp.slice_start = warp.last_step = NONE
 
 

@@ -17,6 +17,7 @@ from cyclestack.sim.returns import head_due, head_of
 from cyclestack.sim.warp_policy import choose
 from cyclestack.traces.intrinsics import (
     HOST_LINE_BYTES,
+    HOST_PAGE_BYTES,
     address_of,
     lowest_bit,
     prefetch,
@@ -35,14 +36,15 @@ _FEWEST_SMS = 12  # fewer stay in the cache together
 _FEWEST_ISSUES = 12  # in a quantum, for the list to pay
 _ENTRY_BYTES = 2 * HOST_LINE_BYTES
 
-_ENTRIES_PER_STEP = 4
+_ENTRIES_PER_STEP = 8
 
+_COUNT_OFFSET = _offset(SM, "expected_count")
 _WARP_BYTES = _offset(WARP, "born")
 _SCHEDULER_BYTES = _offset(SCHEDULER, "gate_warps") + HOST_LINE_BYTES
 _SM_BYTES = _offset(SM, "lsu") + _offset(LSU, "tournament") + HOST_LINE_BYTES
-_RETURN_QUEUES_BYTES = _offset(LSU, "returns") - _offset(LSU, "tournament")
+_RETURN_QUEUES_BYTES = _offset(LSU, "store_acks") - _offset(LSU, "tournament")
 # About as many as a quantum uses.
-_OPS, _QUEUED_LINES, _CODE_LINES, _CONSTANT_LINES = 8, 32, 16, 16
+_SPARES, _QUEUED_LINES, _CODE_LINES, _CONSTANT_LINES = 4, 32, 16, 16
 
 
 @inlined
@@ -50,7 +52,7 @@ def prefetch_some(sm: Record, start: int) -> int:
     """Ask for a few entries of an SM's list, and give the first of the others."""
     if start >= sm.expected_count:
         return start
-    prefetch(sm.expected, (start + 8 * _ENTRIES_PER_STEP) * sm.expected.itemsize)
+    prefetch(sm.expected, (start + 5 * _ENTRIES_PER_STEP) * sm.expected.itemsize)
     for entry in range(_ENTRIES_PER_STEP):
         for offset in range(0, _ENTRY_BYTES, HOST_LINE_BYTES):
             prefetch_address(sm.expected[(start + entry) % len(sm.expected)] + offset)
@@ -59,7 +61,7 @@ def prefetch_some(sm: Record, start: int) -> int:
 
 @inlined
 def prefetch_list(sm: Record) -> None:
-    prefetch(sm, 0)
+    prefetch(sm, _COUNT_OFFSET)
     for offset in range(0, 6 * HOST_LINE_BYTES, HOST_LINE_BYTES):
         prefetch(sm.expected, offset)
 
@@ -85,20 +87,50 @@ def list_needs(machine: Record, sm: Record, pool: Array, issues: int, until_cycl
     sm.expected_count = 0
     if issues < _FEWEST_ISSUES or hardware.sms < _FEWEST_SMS:
         return
-    _expect_bytes(sm, address_of(sm), _SM_BYTES)
-    _expect_first(sm, sm.blocks, hardware.blocks_per_sm)
-    _expect_first(sm, sm.constants, _CONSTANT_LINES)
+    sm.expected_count = sm.always_expected = sm.always_expected or _list_lasting_needs(machine, sm)
     _expect(sm, address_of(sm.arrivals[sm.arrivals_head % len(sm.arrivals)]))
     _expect_load_store_unit(machine, sm)
     returning, stuck = _expect_returns(machine, sm, until_cycle) if lsu.returns_pending else (0, 0)
     for number in range(hardware.schedulers):
         scheduler = sm.schedulers[number]
-        _expect_scheduler(machine, sm, scheduler)
+        _expect_queued_lines(machine, sm, scheduler)
         warps = _expect_queue(machine, sm, scheduler) & ~_warps_of_queues(machine, scheduler, stuck)
         warps |= _warps_of_queues(machine, scheduler, returning) | warps_to_wake(scheduler)
         _expect_warps(sm, scheduler, pool, warps)
     for number in range(sm.arrivals_head, sm.arrivals_tail):
         expect_block(machine, sm, pool, sm.arrivals[number % len(sm.arrivals)].stream)
+
+
+@compiled
+def _list_lasting_needs(machine: Record, sm: Record) -> int:
+    hardware, code_lines = machine.hardware, machine.instructions // INSTRUCTIONS_PER_LINE + 1
+    # Pages first, so that the host looks them up side by side.
+    for number in range(hardware.schedulers):
+        _expect(sm, address_of(sm.schedulers[number]))
+        _expect(sm, address_of(sm.schedulers[number]) + HOST_PAGE_BYTES)
+    for address in (
+        address_of(sm.ops),
+        address_of(sm.blocks),
+        address_of(sm.constants),
+        address_of(sm.l0),
+        address_of(sm.l1_tags),
+        address_of(sm.l1_tags) + HOST_PAGE_BYTES,
+        address_of(sm.lsu.returns),
+        address_of(sm.lsu.untimed),
+    ):
+        _expect(sm, address)
+    _expect_bytes(sm, address_of(sm), _SM_BYTES)
+    _expect_first(sm, sm.blocks, hardware.blocks_per_sm)
+    _expect_first(sm, sm.constants, _CONSTANT_LINES)
+    for line in range(min(code_lines, _CODE_LINES)):
+        _expect_first(sm, sm.l0[line], hardware.schedulers)
+    for number in range(hardware.schedulers):
+        scheduler = sm.schedulers[number]
+        _expect_bytes(sm, address_of(scheduler), _SCHEDULER_BYTES)
+        _expect_first(sm, scheduler.stall_end, scheduler.positions)
+        _expect_first(sm, scheduler.order, scheduler.positions)
+        _expect_first(sm, scheduler.gates, hardware.gates)
+    return int(sm.expected_count)
 
 
 @inlined
@@ -136,16 +168,15 @@ def _expect_near(sm: Record, table: Array, row: int) -> None:
 @inlined
 def _expect_load_store_unit(machine: Record, sm: Record) -> None:
     lsu = sm.lsu
-    _expect_near(sm, lsu.free_ops, lsu.free_op_count - _OPS)
-    _expect_near(sm, lsu.free_returns, lsu.returns_pending)
-    _expect_near(sm, lsu.untimed, 0)
-    for ahead in range(0, 2 * _QUEUED_LINES, _ENTRY_BYTES // lsu.store_acks.itemsize):
-        _expect_near(sm, lsu.store_acks, lsu.stores_sent + ahead)
-        _expect_near(sm, lsu.store_acks, lsu.stores_sent + ahead - machine.hardware.pending_stores)
+    for ahead in range(0, _QUEUED_LINES, _ENTRY_BYTES // lsu.store_acks.itemsize):
+        _expect_near(sm, lsu.store_acks, lsu.store_credit + ahead)
     if lsu.op != NONE:
         _expect_lines(machine, sm, sm.schedulers[lsu.turn], sm.ops[lsu.op], lsu.line)
-    for spare in range(1, _OPS + 1):
-        _expect_near(sm, sm.ops, lsu.free_ops[max(lsu.free_op_count - spare, 0)])
+    op, entry = lsu.free_op, lsu.free_return
+    for _ in range(_SPARES):
+        _expect_near(sm, sm.ops, op)
+        _expect_near(sm, lsu.returns, entry)
+        op, entry = sm.ops[op].next_free, lsu.returns[entry % len(lsu.returns)].following
 
 
 @inlined
@@ -168,19 +199,11 @@ def _expect_returns(machine: Record, sm: Record, until_cycle: int) -> tuple[int,
 
 
 @inlined
-def _expect_scheduler(machine: Record, sm: Record, scheduler: Record) -> None:
-    _expect_bytes(sm, address_of(scheduler), _SCHEDULER_BYTES)
-    _expect_first(sm, scheduler.stall_end, scheduler.positions)
-    _expect_first(sm, scheduler.order, scheduler.positions)
-    _expect_first(sm, scheduler.gates, machine.hardware.gates)
-    _expect_first(sm, scheduler.l0, min(machine.instructions // INSTRUCTIONS_PER_LINE + 1, _CODE_LINES))
-    queued_lines, mask = (
-        min(scheduler.lines_tail - scheduler.lines_head + 1, _QUEUED_LINES),
-        machine.hardware.queue_line_mask,
-    )
-    for ahead in range(0, queued_lines, _ENTRY_BYTES // scheduler.queue_lines.itemsize):
-        _expect_near(sm, scheduler.queue_lines, scheduler.lines_head + ahead & mask)
-        _expect_near(sm, scheduler.queue_lines, scheduler.lines_tail + ahead & mask)
+def _expect_queued_lines(machine: Record, sm: Record, scheduler: Record) -> None:
+    lines = min(scheduler.lines_tail - scheduler.lines_head + 1, _QUEUED_LINES)
+    for ahead in range(0, lines, _ENTRY_BYTES // sm.queue_lines.itemsize):
+        _expect(sm, address_of(queued_line(machine, sm, scheduler, scheduler.lines_head + ahead)))
+        _expect(sm, address_of(queued_line(machine, sm, scheduler, scheduler.lines_tail + ahead)))
 
 
 @inlined
@@ -206,7 +229,7 @@ def _expect_queue(machine: Record, sm: Record, scheduler: Record) -> int:
 @inlined
 def _expect_lines(machine: Record, sm: Record, scheduler: Record, op: Record, first: int) -> None:
     for index in range(first, op.lines):
-        place = queued_line(machine, scheduler, op, index).l1_place
+        place = queued_line(machine, sm, scheduler, op.first_line + index).l1_place
         _expect(sm, tags_address(sm.l1, sm.l1_tags, place))
         _expect(sm, way_address(sm.l1, sm.l1_tags, sm.l1_ways, place))
 

@@ -26,7 +26,7 @@ from cyclestack.models.gpu import (
 from cyclestack.sim.causes import REASONS, STATES
 from cyclestack.sim.events import EVENTS, OCCURRENCE
 from cyclestack.traces.coalescing import MAX_LINES
-from cyclestack.traces.intrinsics import HOST_LINE_BYTES
+from cyclestack.traces.intrinsics import HOST_LINE_BYTES, HOST_PAGE_BYTES
 from cyclestack.traces.jit import INT8, INT16, INT32, UINT32, record
 
 NEVER = 1 << 60
@@ -57,7 +57,7 @@ UNIT_SLOTS = 16
 # After the pipes come the queues, which accept NEVER while they are full, and else from cycle 0.
 NO_QUEUE_SLOT, GLOBAL_QUEUE_SLOT, MIO_QUEUE_SLOT = range(len(Pipe), UNIT_SLOTS)
 GROUP_WAYS = 16
-MAX_GATES = 2 * UNIT_SLOTS
+MAX_GATES = UNIT_SLOTS  # a GPU has one for each pipe or queue
 FRONTIER_SLOTS = 1 << 16
 STACK_SLOTS = 1 << 20
 LOG_ROWS = 1 << 23
@@ -69,18 +69,20 @@ def _ints(names: str, dtype: type = np.int64) -> list[tuple[str, Any]]:
     return [(name, dtype) for name in names.split()]
 
 
-_NEW_LINE = ("",)
-
-
-def _in_whole_lines(*fields: tuple[Any, ...]) -> np.dtype[Any]:
-    """Pad a record at each _NEW_LINE and at its end, up to the start of a line of the host's cache."""
+def _aligned(*fields: tuple[Any, ...] | int) -> np.dtype[Any]:
+    """Declare a record in which a number stands for padding up to a multiple of so many bytes."""
     padded: list[tuple[Any, ...]] = []
-    for field in (*fields, _NEW_LINE):
-        if field is not _NEW_LINE:
+    for field in fields:
+        if not isinstance(field, int):
             padded.append(field)
-        elif padding := -record(*padded).itemsize % HOST_LINE_BYTES:
+        elif padding := -record(*padded).itemsize % field:
             padded.append((f"padding_{len(padded)}", np.uint8, (padding,)))
     return record(*padded)
+
+
+def _in_whole_lines(*fields: tuple[Any, ...] | int) -> np.dtype[Any]:
+    """In an array, each such record starts a line of the host's cache."""
+    return _aligned(*fields, HOST_LINE_BYTES)
 
 
 def _table(name: str, *shape: int, dtype: type = np.int64) -> tuple[str, Any, tuple[int, ...]]:
@@ -154,7 +156,7 @@ OP = _in_whole_lines(
     *_ints("due"),
     _table("debts", len(STATES) - 1),
     *_ints("instruction blame access", INT32),
-    *_ints("number first_line lines lines_awaited", INT16),
+    *_ints("number next_free first_line lines lines_awaited", INT16),
     *_ints("scheduler position return_queue action wavefronts shared_wavefronts expected held_spans", INT8),
 )
 
@@ -162,14 +164,15 @@ OP = _in_whole_lines(
 FETCH_LINE = record(*_ints("tag ready checked"))
 QUEUED_LINE = record(*_ints("word l1_place"))
 
-SCHEDULER = _in_whole_lines(
+# With up to 16 warps, what is used of it fits two pages of the host.
+SCHEDULER = _aligned(
     *_ints("""number instance positions resident waiting
         accounted idle_cycles share share_step share_remainder oldest_warp spare_warps
         last_warp running used_gates parked_gates throttled dispatch_free dispatch_debt l0_fills
-        queue_head queue_tail last_quantum_head global_queued lines_head lines_tail"""),
+        queue_head queue_tail last_quantum_head global_queued lines_base lines_head lines_tail"""),
     _table("bank_free", 2),
     _table("obstacles", MAX_GATES, dtype=INT8),
-    _NEW_LINE,
+    HOST_LINE_BYTES,
     _table("wakes", AGENDA_SLOTS, dtype=UINT32),  # see `agenda.py`
     _table("queue", QUEUE_SLOTS, dtype=INT16),
     _table("unit_free", UNIT_SLOTS),
@@ -179,8 +182,7 @@ SCHEDULER = _in_whole_lines(
     _table("order", MAX_WARPS_PER_SCHEDULER),  # of the warps that can issue, the lowest does
     ("gates", OBSTACLE_CYCLES, (MAX_GATES,)),
     ("warps", WARP, (MAX_WARPS_PER_SCHEDULER,)),
-    ("l0", FETCH_LINE, (MAX_FETCH_BYTES // LINE_BYTES,)),
-    ("queue_lines", QUEUED_LINE, (QUEUE_LINE_SLOTS,)),
+    HOST_PAGE_BYTES,
 )
 
 BLOCK = record(
@@ -213,20 +215,19 @@ RETURN = record(
 )
 
 LSU = _in_whole_lines(
-    *_ints("""next_cycle op line packets front_free turn queues_used
+    *_ints("""next_cycle op line packets front_free turn queues_used free_op
         data_free_ticks request_free_ticks reply_free_ticks
-        tickets returns_pending untimed_count stores_sent last_ack free_op_count"""),
+        tickets returns_pending free_return untimed_count store_credit last_ack"""),
+    HOST_LINE_BYTES,
     _table("head_due", MAX_SCHEDULERS),  # when each scheduler's queue can next give an op
     _table("queue_free", MAX_SCHEDULERS),
     _table("tournament", 2 * MAX_RETURN_QUEUES),
     _table("queue_due", MAX_RETURN_QUEUES),  # when the last timed entry of each is
     _table("queue_heads", MAX_RETURN_QUEUES, dtype=INT16),
     _table("queue_tails", MAX_RETURN_QUEUES, dtype=INT16),
-    ("returns", RETURN, (MAX_PENDING_LINES,)),
-    _table("store_acks", MAX_PENDING_LINES),
-    _table("free_returns", MAX_PENDING_LINES, dtype=INT16),
+    _table("store_acks", MAX_PENDING_LINES),  # when each credit comes back
     _table("untimed", MAX_PENDING_LINES, dtype=INT16),
-    _table("free_ops", MAX_OPS, dtype=INT16),
+    ("returns", RETURN, (MAX_PENDING_LINES,)),
 )
 
 # From an SM to the memory system or the dispatcher. L2 fills in where the line lives.
@@ -242,34 +243,42 @@ HELD_SPAN = record(*_ints("start end state"))
 
 ARRIVAL = record(*_ints("cycle stream"))
 
-SM = _in_whole_lines(
-    *_ints("""index now upcoming next_arrival expected_count first_mail last_mail
-        arrivals_head arrivals_tail launch_free_ticks spare_blocks"""),
+# What a quantum uses lies close together, since the host takes long to find each page again.
+SM = _aligned(
+    *_ints("index now upcoming next_arrival first_mail last_mail expected_count always_expected"),
+    *_ints("arrivals_head arrivals_tail launch_free_ticks spare_blocks next_scheduler seats_reserved"),
     ("l1", CACHE),
-    _NEW_LINE,
+    HOST_LINE_BYTES,
     _table("agenda", AGENDA_SLOTS, dtype=INT16),  # see `agenda.py`
     _table("unit_free", UNIT_SLOTS),
     ("lsu", LSU),
+    HOST_PAGE_BYTES,
     ("ops", OP, (MAX_OPS,)),
-    ("schedulers", SCHEDULER, (MAX_SCHEDULERS,)),
-    ("l1_tags", TAG_GROUP, (MAX_L1_BYTES // LINE_BYTES,)),
-    ("l1_ways", L1_WAY, (MAX_L1_BYTES // LINE_BYTES + GROUP_WAYS * 4,)),
-    _table("expected", 1024),  # addresses in the host; see `prefetching.py`
-    *_ints("next_scheduler seats_reserved"),
-    _table("seats", MAX_BLOCKS_PER_SM),  # for each block to come, the scheduler of its first warp
+    HOST_PAGE_BYTES,
+    _table("seats", MAX_BLOCKS_PER_SM, dtype=INT8),  # for each block to come, the scheduler of its first warp
     ("arrivals", ARRIVAL, (MAX_BLOCKS_PER_SM,)),
     ("blocks", BLOCK, (MAX_BLOCKS_PER_SM,)),
+    HOST_PAGE_BYTES,
+    _table("expected", 512),  # addresses in the host; see `prefetching.py`
+    ("schedulers", SCHEDULER, (MAX_SCHEDULERS,)),
     ("constants", FETCH_LINE, (MAX_FETCH_BYTES // LINE_BYTES,)),
+    ("l0", FETCH_LINE, (MAX_FETCH_BYTES // LINE_BYTES, MAX_SCHEDULERS)),
+    ("l1_ways", L1_WAY, (MAX_L1_BYTES // LINE_BYTES + GROUP_WAYS * 4,)),
+    HOST_PAGE_BYTES,
+    ("l1_tags", TAG_GROUP, (MAX_L1_BYTES // LINE_BYTES,)),
+    ("queue_lines", QUEUED_LINE, (MAX_SCHEDULERS * QUEUE_LINE_SLOTS,)),  # a ring for each scheduler
     ("fetched", FETCH_LINE, (MAX_FETCH_BYTES // LINE_BYTES,)),
     ("releases", RELEASES, (MAX_WARPS, ALL_SCOREBOARDS)),
     ("held_spans", HELD_SPAN, (MAX_OPS, 8)),
+    HOST_PAGE_BYTES,
 )
 
 # The steps of one warp and of one block in the pool; see `pool.py`. The last three are masks of lanes.
-WARP_STREAM = record(*_ints("head tail slice_start last_step ended seen exited group"))
+WARP_STREAM = _in_whole_lines(*_ints("head tail slice_start last_step seen exited group"))
 STREAM = _in_whole_lines(
+    *_ints("block refill_asked"),
+    HOST_LINE_BYTES,
     ("warps", WARP_STREAM, (MAX_WARPS_PER_BLOCK,)),
-    *_ints("block finished refill_asked"),
 )
 
 FEED = _in_whole_lines(

@@ -35,11 +35,12 @@ def is_pending(lsu: Record, ticket: int) -> bool:
 @compiled
 def await_line(lsu: Record, op: Record, reply_at: int, sectors: int, behind: int) -> int:
     """Make an entry that `op` waits for, and give its ticket. `behind` is the entry that brings its data."""
-    queue, slot = op.return_queue, lsu.free_returns[lsu.returns_pending]
+    queue, slot = op.return_queue, lsu.free_return
     lsu.tickets += MAX_PENDING_LINES
     lsu.returns_pending += 1
     op.lines_awaited += 1
     entry = lsu.returns[slot]
+    lsu.free_return = entry.following
     entry.ticket, entry.op, entry.queue, entry.sectors = lsu.tickets + slot, op.number, queue, sectors
     entry.due, entry.following, entry.missed_l2, entry.is_timed = reply_at, NONE, 0, 0
     entry.behind = NONE if behind == NONE else behind % MAX_PENDING_LINES
@@ -138,7 +139,7 @@ def take_return(lsu: Record) -> Record:
     queue = lsu.tournament[1] % MAX_RETURN_QUEUES
     entry = head_of(lsu, queue)
     lsu.returns_pending -= 1
-    lsu.free_returns[lsu.returns_pending] = lsu.queue_heads[queue]
-    lsu.queue_heads[queue], entry.ticket = entry.following, NONE
+    slot, lsu.queue_heads[queue] = lsu.queue_heads[queue], entry.following
+    entry.ticket, entry.following, lsu.free_return = NONE, lsu.free_return, slot
     _enter_head(lsu, queue)
     return entry

@@ -19,7 +19,7 @@ from cyclestack.sim.decode import RECONVERGE
 from cyclestack.sim.fetch import INSTRUCTIONS_PER_LINE, fetch_constant, fetch_instruction
 from cyclestack.sim.gates import join_gate
 from cyclestack.sim.mail import send
-from cyclestack.sim.pool import take_word
+from cyclestack.sim.pool import ENDED, take_word
 from cyclestack.sim.records import (
     BARRIER_SCOREBOARD,
     EXITING,
@@ -92,8 +92,8 @@ def _exit(machine: Record, sm: Record, scheduler: Record, warp: Record, now: int
 @inlined
 def _fetch_step(machine: Record, sm: Record, pool: Array, scheduler: Record, warp: Record, now: int) -> None:
     position = warp.head
-    if pool[position] == NONE:
-        _end_of_steps(machine, sm, scheduler, warp, now)
+    if pool[position] < 0:
+        _end_of_steps(machine, sm, scheduler, warp, pool[position] == ENDED, now)
         return
     step = take_word(machine.feed, pool, warp)
     warp.step, warp.instruction, warp.signature = step, instruction_of(step), signature_of(step)
@@ -105,12 +105,13 @@ def _fetch_step(machine: Record, sm: Record, pool: Array, scheduler: Record, war
 
 
 @compiled
-def _end_of_steps(machine: Record, sm: Record, scheduler: Record, warp: Record, now: int) -> None:
-    stream = machine.feed.streams[warp.stream]
+def _end_of_steps(
+    machine: Record, sm: Record, scheduler: Record, warp: Record, ended: bool, now: int
+) -> None:
     # A block that sampling cut short may end between a deferred barrier and its release.
     if warp.scoreboards[BARRIER_SCOREBOARD].unresolved:
         warp.hold_reason, warp.hold_end = BARRIER, NEVER
-    elif stream.finished or stream.warps[warp.rank].ended:
+    elif ended:
         warp.phase, warp.previous = EXITING, max(warp.previous, 0)
         warp.switch_end = scheduler.stall_end[warp.position] + machine.hardware.exit_cycles
         sm.blocks[warp.block].running_warps -= 1
@@ -122,7 +123,7 @@ def _end_of_steps(machine: Record, sm: Record, scheduler: Record, warp: Record, 
 @compiled
 def _ask_for_refill(machine: Record, sm: Record, number: int) -> None:
     stream = machine.feed.streams[number]
-    if not stream.finished and not stream.refill_asked:
+    if not stream.refill_asked:
         stream.refill_asked = 1
         send(machine, sm, REFILL, number)
 

@@ -13,6 +13,7 @@ from numba.extending import lower_builtin, type_callable
 from cyclestack.traces.jit import Array, Function, Record, inlined
 
 HOST_LINE_BYTES = 64
+HOST_PAGE_BYTES = 4096
 
 
 def _compiles_to(generate: Callable[..., Any], result: Any) -> Callable[[Function], Function]:
