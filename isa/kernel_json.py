@@ -11,7 +11,7 @@ from cyclestack.isa.instructions import parse_instruction
 from cyclestack.isa.program import Instruction, Kernel, SourceLine
 
 
-class _StoredInstruction(BaseModel):
+class StoredInstruction(BaseModel):
     pc: int
     text: str
     control: str | None = None
@@ -33,12 +33,12 @@ class _StoredInstruction(BaseModel):
 
 class StoredKernel(BaseModel, ser_json_bytes="base64", val_json_bytes="base64"):
     resources: Kernel  # everything but the code, so that a new field of Kernel needs no line here
-    instructions: tuple[_StoredInstruction, ...] = Field(min_length=1)
+    instructions: tuple[StoredInstruction, ...] = Field(min_length=1)
 
     @classmethod
     def of(cls, kernel: Kernel) -> Self:
         resources = replace(kernel, origin="", instructions=())
-        return cls(resources=resources, instructions=tuple(map(_StoredInstruction.of, kernel.instructions)))
+        return cls(resources=resources, instructions=tuple(map(StoredInstruction.of, kernel.instructions)))
 
     def restore(self, origin: str) -> Kernel:
         try:

@@ -1,5 +1,6 @@
 """GPU descriptions from presets, TOML files and Nsight Compute's raw page."""
 
+import re
 from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
@@ -43,7 +44,9 @@ def load_gpu(name_or_path: str | Path, overrides: Mapping[str, object] | None = 
             raise InputError(f"{path}: not a GPU's TOML file or a raw page; export with ncu --page raw --csv")
         gpu = gpu_of_device(pages[0].numbers, pages[0].texts, str(path))
     else:
-        raise InputError(f"--gpu: no preset is named {str(path)!r}; {did_you_mean(str(path), PRESETS)}")
+        architecture = re.fullmatch(r"(?:sm|compute)_?(\d{2,3})[af]?", str(path).lower())
+        meant = _preset_name(int(architecture[1])) if architecture else str(path)
+        raise InputError(f"--gpu: no preset is named {str(path)!r}; {did_you_mean(meant, PRESETS)}")
     return gpu.override(overrides) if overrides else gpu
 
 
@@ -54,8 +57,12 @@ def gpu_of_device(numbers: Mapping[str, float], texts: Mapping[str, str], place:
 
 def default_gpu(sm: int | None) -> Gpu:
     """Give the preset of the newest architecture that is no newer than `sm`."""
+    return preset(_preset_name(sm))
+
+
+def _preset_name(sm: int | None) -> str:
     known = [version for version in PRESET_OF_SM if version <= (sm or DEFAULT_SM)]
-    return preset(PRESET_OF_SM[max(known, default=min(PRESET_OF_SM))])
+    return PRESET_OF_SM[max(known, default=min(PRESET_OF_SM))]
 
 
 @cache

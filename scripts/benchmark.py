@@ -1,6 +1,7 @@
 """Speed of full simulations, start-up times, and how both time and memory grow with the work."""
 
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -18,6 +19,7 @@ from cyclestack.traces.counts import SLICE_STEPS
 
 COMMAND = str(Path(sys.executable).with_name("cyclestack"))
 GPU = "a100"
+ROUNDS = 5
 
 
 def launch_of(example, grid, count, **values):
@@ -62,12 +64,17 @@ class Stopwatched:
 
 
 def rates(example, launch):
+    """Give the millions of warp instructions, and their rates without and with making the trace."""
     start = time.process_time()
     workload = open_workload(f"example:{example}", launch=launch, gpu=GPU)
     (trace,) = map(Stopwatched, workload.traces())
     (profile,) = simulate([trace], workload.gpu, full=True)
     seconds, millions = time.process_time() - start, profile.warp_instructions / 1e6
-    return f"{millions:5.1f} M {millions / (seconds - trace.seconds):9.2f} M/s {millions / seconds:11.2f} M/s"
+    return millions, millions / (seconds - trace.seconds), millions / seconds
+
+
+def spread(values):
+    return f"{statistics.median(values):.2f} ({min(values):.2f} to {max(values):.2f})"
 
 
 def command_cost(*arguments, **environment):
@@ -94,9 +101,13 @@ def main():
             )
             print(f"saxpy of {blocks:,} blocks: {cost[0]:.1f} s, {cost[1]:.0f} MiB")
     cyclestack.run("example:pointer-chase", gpu=GPU)
-    print("\nwarp instructions per CPU second   timing model   launch to stacks")
-    for label, (example, launch) in KERNELS.items():
-        print(f"{label:14} {example:10} {rates(example, launch)}", flush=True)
+    # Other work on the host comes and goes, so each kernel's runs lie apart in time.
+    rounds = [[rates(*kernel) for kernel in KERNELS.values()] for _ in range(ROUNDS)]
+    print(f"\nM warp instructions per CPU second, median (range) of {ROUNDS} runs")
+    print(f"{'':34}{'timing model':22}launch to stacks")
+    for (label, (example, _)), runs in zip(KERNELS.items(), zip(*rounds, strict=True), strict=True):
+        millions, model, whole = zip(*runs, strict=True)
+        print(f"{label:14} {example:10} {millions[0]:4.1f} M  {spread(model):22}{spread(whole)}")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ A slot of `sm.agenda` is a mask of schedulers, and one of `scheduler.wakes` a ma
 ahead is brought forward: a warp or a scheduler that looks too early finds that nothing has changed.
 """
 
-from cyclestack.sim.records import AGENDA_SLOTS
+from cyclestack.sim.constants import AGENDA_SLOTS
 from cyclestack.traces.intrinsics import lowest_bit
 from cyclestack.traces.jit import Record, inlined
 

@@ -1,8 +1,8 @@
 """Block barriers."""
 
 from cyclestack.sim.agenda import wake
+from cyclestack.sim.constants import BARRIER_SCOREBOARD, NAMED_BARRIERS, NEVER, NONE
 from cyclestack.sim.decode import BARRIER_ARRIVE
-from cyclestack.sim.records import BARRIER_SCOREBOARD, NAMED_BARRIERS, NEVER, NONE
 from cyclestack.sim.residency import scheduler_of
 from cyclestack.sim.scoreboard import resolve_scoreboard
 from cyclestack.traces.jit import Record, compiled, inlined

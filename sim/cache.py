@@ -8,7 +8,7 @@ over its digest.
 from typing import get_args
 
 from cyclestack.models.gpu import Replacement
-from cyclestack.sim.records import GROUP_WAYS, NONE
+from cyclestack.sim.constants import GROUP_WAYS, NONE
 from cyclestack.traces.intrinsics import (
     address_of,
     decrement_above,

@@ -5,7 +5,7 @@ is worth the growth of `share` across it, so every such cycle is charged once, a
 """
 
 from cyclestack.sim.causes import CAUSE_BITS, DRAINED, FLUSHED, SIGNATURE_BITS, STALLED
-from cyclestack.sim.records import NEVER, STACK_SLOTS, UNIT
+from cyclestack.sim.constants import NEVER, STACK_SLOTS, UNIT
 from cyclestack.sim.spans import add_charged_span, release_spans
 from cyclestack.traces.intrinsics import count_bits, lowest_bit
 from cyclestack.traces.jit import Record, compiled, inlined

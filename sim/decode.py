@@ -12,8 +12,7 @@ from cyclestack.isa.operands import Constant, Immediate, Name, Register, Registe
 from cyclestack.isa.program import Control, Instruction, Kernel
 from cyclestack.models.gpu import Gpu
 from cyclestack.sim import causes
-from cyclestack.sim.pipes import Unit, bank_reads, is_wide_multiply, latency_cycles, unit_of
-from cyclestack.sim.records import (
+from cyclestack.sim.constants import (
     BARRIER_SCOREBOARD,
     GLOBAL_QUEUE_SLOT,
     MAX_INSTRUCTIONS,
@@ -21,10 +20,11 @@ from cyclestack.sim.records import (
     NO_QUEUE_SLOT,
     NONE,
     RELEASE_HISTORY,
-    STATIC,
     TICKS,
     WARPGROUP_SCOREBOARD,
 )
+from cyclestack.sim.pipes import Unit, bank_reads, is_wide_multiply, latency_cycles, unit_of
+from cyclestack.sim.records import STATIC
 from cyclestack.traces.coalescing import WORD_BYTES
 from cyclestack.traces.jit import Array
 from cyclestack.traces.trace import WARP_LANES

@@ -1,9 +1,9 @@
 """DRAM channels, each a server with a time of release."""
 
 from cyclestack.sim.cache import scramble, spread
+from cyclestack.sim.constants import TICKS
 from cyclestack.sim.events import DRAM_READS, DRAM_WRITES
 from cyclestack.sim.ledger import emit_early
-from cyclestack.sim.records import TICKS
 from cyclestack.traces.intrinsics import count_bits, quotient
 from cyclestack.traces.jit import Record, compiled
 

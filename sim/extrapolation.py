@@ -10,6 +10,7 @@ from cyclestack.models.gpu import Gpu
 from cyclestack.sim import causes
 from cyclestack.sim.causes import STATE_BITS
 from cyclestack.sim.census import Census
+from cyclestack.sim.constants import TICKS, UNIT
 from cyclestack.sim.events import (
     DRAM_READS,
     DRAM_WRITES,
@@ -20,7 +21,6 @@ from cyclestack.sim.events import (
 )
 from cyclestack.sim.plan import Plan
 from cyclestack.sim.recording import Recording
-from cyclestack.sim.records import TICKS, UNIT
 from cyclestack.sim.simulation import Timing
 from cyclestack.traces.coalescing import SECTOR_BYTES
 from cyclestack.traces.counts import COUNT_NAMES

@@ -2,7 +2,7 @@
 
 from cyclestack.sim.agenda import call_scheduler
 from cyclestack.sim.causes import QUEUE_FULL
-from cyclestack.sim.records import DISPATCH_BUSY, MIO_FULL, NEVER, OPEN, OWN_THROTTLE, READY
+from cyclestack.sim.constants import DISPATCH_BUSY, MIO_FULL, NEVER, OPEN, OWN_THROTTLE, READY
 from cyclestack.sim.warp_states import enter_ready, leave_ready, set_obstacle
 from cyclestack.traces.intrinsics import lowest_bit, pick
 from cyclestack.traces.jit import Record, inlined

@@ -3,6 +3,7 @@
 from cyclestack.sim import causes
 from cyclestack.sim.causes import CAUSE_BITS
 from cyclestack.sim.charges import charge_deferred_wait, charge_wait
+from cyclestack.sim.constants import BARRIER_SCOREBOARD, FETCHING, NEVER, NONE, TICKS
 from cyclestack.sim.decode import BARRIER_DEFERRED, BARRIER_SYNC, FENCE_BLOCK, LOAD_CONSTANT, SLEEP
 from cyclestack.sim.events import DIVERGENT_BRANCHES, PIPE_ISSUES, THREAD_INSTRUCTIONS
 from cyclestack.sim.fetch import fetch_constant
@@ -10,7 +11,6 @@ from cyclestack.sim.gates import leave_gate
 from cyclestack.sim.ledger import emit
 from cyclestack.sim.op_queue import enqueue
 from cyclestack.sim.pool import take_word
-from cyclestack.sim.records import BARRIER_SCOREBOARD, FETCHING, NEVER, NONE, TICKS
 from cyclestack.sim.scoreboard import raise_scoreboard, resolve_scoreboard
 from cyclestack.sim.spans import end_shown_span
 from cyclestack.sim.words import ARRIVES, ENDS_SLICE, LINE_SHIFT, SPLIT, lanes_of, lines_of, wavefronts_of

@@ -2,12 +2,7 @@
 
 from cyclestack.isa.sizes import LINE_BYTES
 from cyclestack.sim.cache import look_up, place_of, tags_address, take_victim, way_address
-from cyclestack.sim.decode import ATOMIC, LOAD, REDUCE, STORE
-from cyclestack.sim.events import L1_SECTOR_HITS, L1_SECTOR_MISSES
-from cyclestack.sim.ledger import emit
-from cyclestack.sim.mail import send
-from cyclestack.sim.other_sms import sign_request
-from cyclestack.sim.records import (
+from cyclestack.sim.constants import (
     FETCH_AND_UPDATE,
     IN_L1_AND_L2,
     IN_L2,
@@ -20,6 +15,11 @@ from cyclestack.sim.records import (
     UPDATE,
     WRITE,
 )
+from cyclestack.sim.decode import ATOMIC, LOAD, REDUCE, STORE
+from cyclestack.sim.events import L1_SECTOR_HITS, L1_SECTOR_MISSES
+from cyclestack.sim.ledger import emit
+from cyclestack.sim.mail import send
+from cyclestack.sim.other_sms import sign_request
 from cyclestack.sim.returns import await_line, has_credit, is_pending
 from cyclestack.sim.words import LINE_SHIFT, SECTOR_MASK
 from cyclestack.traces.intrinsics import count_bits, prefetch_address

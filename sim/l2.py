@@ -4,21 +4,12 @@ from typing import TypeAlias
 
 from cyclestack.sim.cache import look_up, place_of, scramble, spread, tags_address, take_victim, way_address
 from cyclestack.sim.causes import L2_MISS
+from cyclestack.sim.constants import FETCH_AND_UPDATE, FLUSH, MERGED_WRITE, NONE, READ, TICKS, UPDATE, WRITE
 from cyclestack.sim.dram import read_dram, write_dram
 from cyclestack.sim.events import L2_DIRTIED, L2_READ_HITS, L2_READ_MISSES, L2_WRITES
 from cyclestack.sim.ledger import emit_early
 from cyclestack.sim.other_sms import arrival, contended_ticks, left_to_others
 from cyclestack.sim.prefetching import prefetch_returns
-from cyclestack.sim.records import (
-    FETCH_AND_UPDATE,
-    FLUSH,
-    MERGED_WRITE,
-    NONE,
-    READ,
-    TICKS,
-    UPDATE,
-    WRITE,
-)
 from cyclestack.sim.returns import expect_reply, next_return, take_reply, time_returns
 from cyclestack.sim.words import SECTOR_MASK, words_touched
 from cyclestack.traces.coalescing import SECTOR_BYTES, WORD_BYTES

@@ -1,6 +1,6 @@
 """Where the model records countable events: in a tally by instruction, and in a log by cycle."""
 
-from cyclestack.sim.records import LOG_ROWS
+from cyclestack.sim.constants import LOG_ROWS
 from cyclestack.traces.jit import Array, Record, entry_point, inlined
 
 

@@ -8,12 +8,12 @@ from cyclestack.sim.agenda import wake
 from cyclestack.sim.barrier import arrive
 from cyclestack.sim.causes import L1_MISS, L2_MISS
 from cyclestack.sim.charges import pay_debts
+from cyclestack.sim.constants import EXITING, FLUSH, NEVER, NONE, TICKS
 from cyclestack.sim.decode import BARRIER_ARRIVE, BARRIER_SYNC, COMMIT, FENCE_BLOCK, FENCE_GPU, REDUCE, STORE
 from cyclestack.sim.events import BARRIER_ARRIVALS, L1_REQUESTS, SHARED_WAVEFRONTS
 from cyclestack.sim.l1 import access_line, blocked_until, request
 from cyclestack.sim.ledger import emit
 from cyclestack.sim.op_queue import dequeue, next_op_due
-from cyclestack.sim.records import EXITING, FLUSH, NEVER, NONE, TICKS
 from cyclestack.sim.returns import await_line, next_return, take_return
 from cyclestack.sim.scoreboard import resolve_scoreboard
 from cyclestack.traces.intrinsics import pick

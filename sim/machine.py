@@ -10,23 +10,14 @@ from cyclestack.isa.sizes import LINE_BYTES
 from cyclestack.models.gpu import Gpu
 from cyclestack.sim.cache import REPLACEMENTS
 from cyclestack.sim.causes import SIGNATURE_EVENTS
+from cyclestack.sim.constants import GROUP_WAYS, MAX_QUANTUM_CYCLES, NEVER, NONE, QUEUE_LINE_SLOTS, TICKS
 from cyclestack.sim.decode import CONSTANT_LINE_BYTES
 from cyclestack.sim.events import CounterLayout, Scope
 from cyclestack.sim.occupancy import Occupancy
-from cyclestack.sim.records import (
-    GROUP_WAYS,
-    L2_WAY,
-    MACHINE,
-    MAX_QUANTUM_CYCLES,
-    NEVER,
-    NONE,
-    QUEUE_LINE_SLOTS,
-    SM,
-    TAG_GROUP,
-    TICKS,
-)
+from cyclestack.sim.records import L2_WAY, MACHINE
 from cyclestack.sim.returns import NO_RETURN
 from cyclestack.sim.seats import reserve_first_wave
+from cyclestack.sim.sm_records import SM, TAG_GROUP
 from cyclestack.sim.warp_policy import WARP_POLICIES
 from cyclestack.traces.coalescing import SECTOR_BYTES
 from cyclestack.traces.jit import Array, Record

@@ -1,6 +1,6 @@
 """Messages from the SMs to the memory system and the dispatcher, in an order that no quantum changes."""
 
-from cyclestack.sim.records import BLOCK_DONE
+from cyclestack.sim.constants import BLOCK_DONE
 from cyclestack.traces.intrinsics import HOST_LINE_BYTES, pick, prefetch
 from cyclestack.traces.jit import Array, Record, entry_point, inlined
 

@@ -6,7 +6,7 @@ from math import ceil
 from cyclestack.errors import InputError
 from cyclestack.isa.sizes import LINE_BYTES
 from cyclestack.models.gpu import Gpu
-from cyclestack.sim.records import MAX_WARPS_PER_BLOCK
+from cyclestack.sim.constants import MAX_WARPS_PER_BLOCK
 from cyclestack.traces.trace import WARP_LANES, LaunchShape
 
 _REGISTER_GRANULE = 256  # a warp's registers are allocated in these units

@@ -1,11 +1,11 @@
 """Each scheduler's queue of ops for the load-store unit, which takes from them in turn."""
 
 from cyclestack.models.gpu import MAX_SCHEDULERS
+from cyclestack.sim.constants import GLOBAL_QUEUE_SLOT, MIO_QUEUE_SLOT, NEVER, NONE, QUEUE_SLOTS
 from cyclestack.sim.decode import BARRIER_ARRIVE, BARRIER_SYNC, GLOBAL_QUEUE, PASS
 from cyclestack.sim.gates import reopen_gates
 from cyclestack.sim.l1 import expect_ways, find_places, l1_word, queued_line
 from cyclestack.sim.pool import take_word
-from cyclestack.sim.records import GLOBAL_QUEUE_SLOT, MIO_QUEUE_SLOT, NEVER, NONE, QUEUE_SLOTS
 from cyclestack.sim.words import ARRIVES, lines_of, shared_wavefronts_of, wavefronts_of
 from cyclestack.traces.intrinsics import lowest_bit, pick
 from cyclestack.traces.jit import Array, Record, inlined

@@ -6,8 +6,8 @@ taken to have been asked for when the first block of the pack made the same acce
 """
 
 from cyclestack.sim.cache import scramble
+from cyclestack.sim.constants import FRONTIER_SLOTS, MAX_WARPS_PER_BLOCK, READ, TICKS
 from cyclestack.sim.dram import predict_read
-from cyclestack.sim.records import FRONTIER_SLOTS, MAX_WARPS_PER_BLOCK, READ, TICKS
 from cyclestack.traces.intrinsics import count_bits, quotient
 from cyclestack.traces.jit import Record, compiled, inlined
 

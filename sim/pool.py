@@ -1,6 +1,6 @@
 """Streams of words, one for each warp, in a pool of linked pages."""
 
-from cyclestack.sim.records import NONE
+from cyclestack.sim.constants import NONE
 from cyclestack.traces.intrinsics import HOST_LINE_BYTES, prefetch
 from cyclestack.traces.jit import Array, Record, compiled, entry_point, inlined
 

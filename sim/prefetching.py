@@ -1,50 +1,23 @@
 """Brings an SM's state into the host's cache while the SM before it runs. Nothing here changes a result.
 
 The other SMs push that state out between two quanta, and the host drops prefetches that come in a burst. So
-an SM ends a quantum by listing what it expects to need in the next, and that is asked for a little at a time.
+the list of `forecast.py` is asked for a little at a time.
 """
 
-from typing import Any
-
-import numpy as np
-
-from cyclestack.sim.agenda import warps_to_wake
-from cyclestack.sim.cache import tags_address, way_address
-from cyclestack.sim.fetch import INSTRUCTIONS_PER_LINE
-from cyclestack.sim.l1 import queued_line
-from cyclestack.sim.records import LSU, NEVER, NONE, QUEUE_SLOTS, SCHEDULER, SM, WARP
-from cyclestack.sim.returns import head_due, head_of
-from cyclestack.sim.warp_policy import choose
+from cyclestack.sim.forecast import ENTRY_BYTES, RETURN_QUEUES_BYTES
+from cyclestack.sim.layout import offset_bytes
+from cyclestack.sim.sm_records import SM
 from cyclestack.traces.intrinsics import (
     HOST_LINE_BYTES,
-    HOST_PAGE_BYTES,
-    address_of,
-    lowest_bit,
     prefetch,
     prefetch_address,
     remainder,
 )
-from cyclestack.traces.jit import Array, Record, compiled, inlined
-
-
-def _offset(dtype: np.dtype[Any], field: str) -> int:
-    assert dtype.fields
-    return dtype.fields[field][1]
-
-
-_FEWEST_SMS = 12  # fewer stay in the cache together
-_FEWEST_ISSUES = 12  # in a quantum, for the list to pay
-_ENTRY_BYTES = 2 * HOST_LINE_BYTES
+from cyclestack.traces.jit import Array, Record, inlined
 
 _ENTRIES_PER_STEP = 8
-
-_COUNT_OFFSET = _offset(SM, "expected_count")
-_WARP_BYTES = _offset(WARP, "born")
-_SCHEDULER_BYTES = _offset(SCHEDULER, "gate_warps") + HOST_LINE_BYTES
-_SM_BYTES = _offset(SM, "lsu") + _offset(LSU, "tournament") + HOST_LINE_BYTES
-_RETURN_QUEUES_BYTES = _offset(LSU, "store_acks") - _offset(LSU, "tournament")
-# About as many as a quantum uses.
-_SPARES, _QUEUED_LINES, _CODE_LINES, _CONSTANT_LINES = 4, 32, 16, 16
+_LIST_AHEAD_BYTES = 5 * HOST_LINE_BYTES  # the list is not in the cache either
+_COUNT_OFFSET = offset_bytes(SM, "expected_count")
 
 
 @inlined
@@ -52,17 +25,18 @@ def prefetch_some(sm: Record, start: int) -> int:
     """Ask for a few entries of an SM's list, and give the first of the others."""
     if start >= sm.expected_count:
         return start
-    prefetch(sm.expected, (start + 5 * _ENTRIES_PER_STEP) * sm.expected.itemsize)
+    prefetch(sm.expected, start * sm.expected.itemsize + _LIST_AHEAD_BYTES)
     for entry in range(_ENTRIES_PER_STEP):
-        for offset in range(0, _ENTRY_BYTES, HOST_LINE_BYTES):
+        for offset in range(0, ENTRY_BYTES, HOST_LINE_BYTES):
             prefetch_address(sm.expected[(start + entry) % len(sm.expected)] + offset)
     return start + _ENTRIES_PER_STEP
 
 
 @inlined
 def prefetch_list(sm: Record) -> None:
+    """Ask for the start of the list itself."""
     prefetch(sm, _COUNT_OFFSET)
-    for offset in range(0, 6 * HOST_LINE_BYTES, HOST_LINE_BYTES):
+    for offset in range(0, _LIST_AHEAD_BYTES, HOST_LINE_BYTES):
         prefetch(sm.expected, offset)
 
 
@@ -70,185 +44,11 @@ def prefetch_list(sm: Record) -> None:
 def prefetch_returns(sms: Array, index: int) -> None:
     """Ask for what timing an SM's returns will need, and for what says whether the next SM has any."""
     lsu, following = sms[remainder(index, len(sms))].lsu, sms[remainder(index + 1, len(sms))].lsu
-    for offset in range(0, _ENTRY_BYTES, HOST_LINE_BYTES):
-        prefetch(following, offset)
+    prefetch(following, 0)
+    prefetch(following, HOST_LINE_BYTES)
     prefetch(following.untimed, 0)
     prefetch(following.tournament, 0)
-    for offset in range(0, _RETURN_QUEUES_BYTES if lsu.untimed_count else 0, HOST_LINE_BYTES):
+    for offset in range(0, RETURN_QUEUES_BYTES if lsu.untimed_count else 0, HOST_LINE_BYTES):
         prefetch(lsu.tournament, offset)
     for i in range(lsu.untimed_count):
         prefetch(lsu.returns[lsu.untimed[i]], 0)
-
-
-@compiled
-def list_needs(machine: Record, sm: Record, pool: Array, issues: int, until_cycle: int) -> None:
-    """Call after a quantum with so many issues. The next one ends at `until_cycle`."""
-    hardware, lsu = machine.hardware, sm.lsu
-    sm.expected_count = 0
-    if issues < _FEWEST_ISSUES or hardware.sms < _FEWEST_SMS:
-        return
-    sm.expected_count = sm.always_expected = sm.always_expected or _list_lasting_needs(machine, sm)
-    _expect(sm, address_of(sm.arrivals[sm.arrivals_head % len(sm.arrivals)]))
-    _expect_load_store_unit(machine, sm)
-    returning, stuck = _expect_returns(machine, sm, until_cycle) if lsu.returns_pending else (0, 0)
-    for number in range(hardware.schedulers):
-        scheduler = sm.schedulers[number]
-        _expect_queued_lines(machine, sm, scheduler)
-        warps = _expect_queue(machine, sm, scheduler) & ~_warps_of_queues(machine, scheduler, stuck)
-        warps |= _warps_of_queues(machine, scheduler, returning) | warps_to_wake(scheduler)
-        _expect_warps(sm, scheduler, pool, warps)
-    for number in range(sm.arrivals_head, sm.arrivals_tail):
-        expect_block(machine, sm, pool, sm.arrivals[number % len(sm.arrivals)].stream)
-
-
-@compiled
-def _list_lasting_needs(machine: Record, sm: Record) -> int:
-    hardware, code_lines = machine.hardware, machine.instructions // INSTRUCTIONS_PER_LINE + 1
-    # Pages first, so that the host looks them up side by side.
-    for number in range(hardware.schedulers):
-        _expect(sm, address_of(sm.schedulers[number]))
-        _expect(sm, address_of(sm.schedulers[number]) + HOST_PAGE_BYTES)
-    for address in (
-        address_of(sm.ops),
-        address_of(sm.blocks),
-        address_of(sm.constants),
-        address_of(sm.l0),
-        address_of(sm.l1_tags),
-        address_of(sm.l1_tags) + HOST_PAGE_BYTES,
-        address_of(sm.lsu.returns),
-        address_of(sm.lsu.untimed),
-    ):
-        _expect(sm, address)
-    _expect_bytes(sm, address_of(sm), _SM_BYTES)
-    _expect_first(sm, sm.blocks, hardware.blocks_per_sm)
-    _expect_first(sm, sm.constants, _CONSTANT_LINES)
-    for line in range(min(code_lines, _CODE_LINES)):
-        _expect_first(sm, sm.l0[line], hardware.schedulers)
-    for number in range(hardware.schedulers):
-        scheduler = sm.schedulers[number]
-        _expect_bytes(sm, address_of(scheduler), _SCHEDULER_BYTES)
-        _expect_first(sm, scheduler.stall_end, scheduler.positions)
-        _expect_first(sm, scheduler.order, scheduler.positions)
-        _expect_first(sm, scheduler.gates, hardware.gates)
-    return int(sm.expected_count)
-
-
-@inlined
-def expect_block(machine: Record, sm: Record, pool: Array, stream: int) -> None:
-    for rank in range(machine.hardware.warps_per_block if sm.expected_count else 0):
-        warp = machine.feed.streams[stream].warps[rank]
-        _expect(sm, address_of(warp))
-        _expect(sm, address_of(pool) + warp.head * pool.itemsize)
-
-
-@inlined
-def _expect(sm: Record, address: int) -> None:
-    sm.expected[sm.expected_count % len(sm.expected)] = address
-    sm.expected_count += 1
-
-
-@inlined
-def _expect_bytes(sm: Record, address: int, size_bytes: int) -> None:
-    stop = address + size_bytes
-    while address < stop:
-        _expect(sm, address)
-        address += _ENTRY_BYTES
-
-
-@inlined
-def _expect_first(sm: Record, table: Array, rows: int) -> None:
-    _expect_bytes(sm, address_of(table), rows * table.itemsize)
-
-
-@inlined
-def _expect_near(sm: Record, table: Array, row: int) -> None:
-    _expect(sm, address_of(table) + row % len(table) * table.itemsize)
-
-
-@inlined
-def _expect_load_store_unit(machine: Record, sm: Record) -> None:
-    lsu = sm.lsu
-    for ahead in range(0, _QUEUED_LINES, _ENTRY_BYTES // lsu.store_acks.itemsize):
-        _expect_near(sm, lsu.store_acks, lsu.store_credit + ahead)
-    if lsu.op != NONE:
-        _expect_lines(machine, sm, sm.schedulers[lsu.turn], sm.ops[lsu.op], lsu.line)
-    op, entry = lsu.free_op, lsu.free_return
-    for _ in range(_SPARES):
-        _expect_near(sm, sm.ops, op)
-        _expect_near(sm, lsu.returns, entry)
-        op, entry = sm.ops[op].next_free, lsu.returns[entry % len(lsu.returns)].following
-
-
-@inlined
-def _expect_returns(machine: Record, sm: Record, until_cycle: int) -> tuple[int, int]:
-    """Give the return queues from which a line comes in the next quantum, and those that take longer."""
-    lsu, returning, stuck = sm.lsu, 0, 0
-    _expect_bytes(sm, address_of(lsu.tournament), _RETURN_QUEUES_BYTES)
-    for queue in range(machine.hardware.return_queues):
-        due = head_due(lsu, queue)
-        returning |= int(due < until_cycle) << queue
-        stuck |= int(until_cycle <= due < NEVER) << queue
-    remaining = returning
-    while remaining:
-        entry = head_of(lsu, lowest_bit(remaining))
-        remaining &= remaining - 1
-        _expect(sm, address_of(entry))
-        _expect_near(sm, sm.ops, entry.op)
-        _expect_near(sm, lsu.returns, entry.following)
-    return returning, stuck
-
-
-@inlined
-def _expect_queued_lines(machine: Record, sm: Record, scheduler: Record) -> None:
-    lines = min(scheduler.lines_tail - scheduler.lines_head + 1, _QUEUED_LINES)
-    for ahead in range(0, lines, _ENTRY_BYTES // sm.queue_lines.itemsize):
-        _expect(sm, address_of(queued_line(machine, sm, scheduler, scheduler.lines_head + ahead)))
-        _expect(sm, address_of(queued_line(machine, sm, scheduler, scheduler.lines_tail + ahead)))
-
-
-@inlined
-def _expect_queue(machine: Record, sm: Record, scheduler: Record) -> int:
-    """Take it to move about as far as in the last quantum. Give the warps that it will then not hold up."""
-    ops = scheduler.queue_head - scheduler.last_quantum_head + 1
-    scheduler.last_quantum_head, warps = scheduler.queue_head, 0
-    for place in range(scheduler.queue_head, min(scheduler.queue_tail, scheduler.queue_head + ops + 1)):
-        op = sm.ops[scheduler.queue[place % QUEUE_SLOTS]]
-        _expect(sm, address_of(op))
-        warps |= 1 << op.position
-        if place == scheduler.queue_head:
-            _expect_lines(machine, sm, scheduler, op, 0)
-    if scheduler.queue_tail - scheduler.queue_head <= ops:
-        return int((1 << scheduler.positions) - 1)
-    ready = scheduler.resident & ~scheduler.waiting
-    while ready and ops:
-        bit = 1 << choose(machine.hardware.warp_policy, scheduler, ready)
-        warps, ready, ops = warps | bit, ready ^ bit, ops - 1
-    return warps
-
-
-@inlined
-def _expect_lines(machine: Record, sm: Record, scheduler: Record, op: Record, first: int) -> None:
-    for index in range(first, op.lines):
-        place = queued_line(machine, sm, scheduler, op.first_line + index).l1_place
-        _expect(sm, tags_address(sm.l1, sm.l1_tags, place))
-        _expect(sm, way_address(sm.l1, sm.l1_tags, sm.l1_ways, place))
-
-
-@inlined
-def _warps_of_queues(machine: Record, scheduler: Record, queues: int) -> int:
-    """Give the waiting warps whose loads come through these return queues."""
-    hardware, warps, queue = machine.hardware, 0, remainder(scheduler.number, machine.hardware.return_queues)
-    step = remainder(hardware.schedulers, hardware.return_queues)
-    for position in range(scheduler.positions if queues else 0):
-        warps |= (queues >> queue & 1) << position
-        queue += step - (hardware.return_queues if queue + step >= hardware.return_queues else 0)
-    return int(warps & scheduler.waiting)
-
-
-@inlined
-def _expect_warps(sm: Record, scheduler: Record, pool: Array, warps: int) -> None:
-    while warps:
-        warp = scheduler.warps[lowest_bit(warps)]
-        warps &= warps - 1
-        _expect_bytes(sm, address_of(warp), _WARP_BYTES)
-        _expect(sm, address_of(pool) + warp.head * pool.itemsize)

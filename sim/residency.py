@@ -5,10 +5,10 @@ from cyclestack.sim.agenda import wake
 from cyclestack.sim.cache import scramble
 from cyclestack.sim.causes import NO_INSTRUCTION
 from cyclestack.sim.charges import account_idle, count_warps
+from cyclestack.sim.constants import BLOCK_DONE, FETCHING, GONE, NAMED_BARRIERS, NEVER, NONE, ROOM
 from cyclestack.sim.events import WARPS_EXITED, WARPS_LAUNCHED
 from cyclestack.sim.ledger import emit
 from cyclestack.sim.mail import send
-from cyclestack.sim.records import BLOCK_DONE, FETCHING, GONE, NAMED_BARRIERS, NEVER, NONE, ROOM
 from cyclestack.sim.seats import reserve_seat
 from cyclestack.sim.warp_policy import note_birth
 from cyclestack.sim.warp_states import enter_wait

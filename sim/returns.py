@@ -6,7 +6,7 @@ A tournament among the queues' heads finds the next one due.
 """
 
 from cyclestack.models.gpu import MAX_PENDING_LINES, MAX_RETURN_QUEUES
-from cyclestack.sim.records import NEVER, NONE, TICKS, UPDATE, WRITE
+from cyclestack.sim.constants import NEVER, NONE, TICKS, UPDATE, WRITE
 from cyclestack.traces.intrinsics import prefetch
 from cyclestack.traces.jit import Record, compiled, inlined
 

@@ -7,8 +7,8 @@ import numpy as np
 from cyclestack.isa.opcode_classes import Role
 from cyclestack.sim.cache import scramble
 from cyclestack.sim.census import Census
+from cyclestack.sim.constants import MAX_WARPS_PER_BLOCK
 from cyclestack.sim.machine import lazy_zeros
-from cyclestack.sim.records import MAX_WARPS_PER_BLOCK
 from cyclestack.traces.coalescing import FOOTPRINT, SECTORS_PER_LINE, coalesce, describe_accesses
 from cyclestack.traces.counts import CHUNK_STEPS
 from cyclestack.traces.jit import Array, Record, compiled, entry_point, record

@@ -18,7 +18,8 @@ import pandas as pd
 from cyclestack.errors import InputError
 from cyclestack.models.gpu import MAX_WARPS_PER_SCHEDULER
 from cyclestack.sim.causes import CAUSE_BITS, COMPUTE, SELECTED, SIGNATURE_BITS
-from cyclestack.sim.records import CHARGED, NEVER, NONE
+from cyclestack.sim.constants import NEVER, NONE
+from cyclestack.sim.records import CHARGED
 from cyclestack.traces.jit import Array, Record, compiled, entry_point, record
 
 MAX_PERIOD = 1 << 32

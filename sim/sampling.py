@@ -8,10 +8,10 @@ from cyclestack.isa.opcode_classes import Space
 from cyclestack.isa.opcodes import access_bytes, classify
 from cyclestack.models.gpu import Gpu
 from cyclestack.sim.census import Census
+from cyclestack.sim.constants import ROUND_ROTATION
 from cyclestack.sim.machine import Portion
 from cyclestack.sim.occupancy import occupancy
 from cyclestack.sim.plan import Plan
-from cyclestack.sim.records import ROUND_ROTATION
 from cyclestack.sim.reuse import probe_reuse
 from cyclestack.sim.sharing import estimate_sharing
 from cyclestack.sim.thinning import Thinning

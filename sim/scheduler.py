@@ -2,9 +2,9 @@
 
 from cyclestack.sim.agenda import call_scheduler, take_warps
 from cyclestack.sim.charges import account_idle
+from cyclestack.sim.constants import NEVER
 from cyclestack.sim.gates import check_gates
 from cyclestack.sim.issue import issue
-from cyclestack.sim.records import NEVER
 from cyclestack.sim.warp import advance
 from cyclestack.sim.warp_policy import choose, note_issue
 from cyclestack.sim.warp_states import leave_wait

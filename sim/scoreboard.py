@@ -1,7 +1,7 @@
 """A warp's dependence counters. Issue raises one; the producer resolves it once its time is known."""
 
 from cyclestack.sim.agenda import wake
-from cyclestack.sim.records import NEVER, NONE, RELEASE_HISTORY
+from cyclestack.sim.constants import NEVER, NONE, RELEASE_HISTORY
 from cyclestack.traces.intrinsics import pick
 from cyclestack.traces.jit import Record, inlined
 

@@ -10,7 +10,8 @@ from math import exp
 
 import numpy as np
 
-from cyclestack.sim.records import IN_L1_AND_L2, IN_L2, MAX_WARPS_PER_BLOCK, NOWHERE, SHARED, TICKS
+from cyclestack.sim.constants import IN_L1_AND_L2, IN_L2, MAX_WARPS_PER_BLOCK, NOWHERE, TICKS
+from cyclestack.sim.records import SHARED
 from cyclestack.sim.reuse import COLD, DISTANCES, ECHOED, FOLLOWED, LED, TOUCHED, Reuse
 from cyclestack.traces.coalescing import SECTOR_BYTES
 from cyclestack.traces.jit import Array, Record

@@ -1,8 +1,9 @@
 """From traces to profiles."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from cyclestack.isa.progress import Progress
 from cyclestack.models.counter_design import Design, DesignChoice, load_design
 from cyclestack.models.gpu import Gpu
 from cyclestack.sim.carryover import carry_l2
@@ -21,8 +22,6 @@ from cyclestack.sim.summary import summarise
 from cyclestack.sim.timeline import Timeline
 from cyclestack.traces.coalescing import SECTOR_BYTES
 from cyclestack.traces.trace import Trace
-
-Progress = Callable[[str, float], None]  # what is being done, and the fraction of it that is
 
 BUDGET_STEPS = 4_000_000  # warp instructions timed of a long launch
 _SETTLED = 0.05  # between the halves of the steady window

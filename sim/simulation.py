@@ -9,6 +9,7 @@ import simpy
 
 from cyclestack.errors import InputError
 from cyclestack.models.gpu import Gpu
+from cyclestack.sim.constants import LOG_ROWS, NEVER, SPAN_ROWS, STACK_SLOTS
 from cyclestack.sim.counters.readout import Readout
 from cyclestack.sim.decode import decode
 from cyclestack.sim.dispatcher import NEEDS_BLOCKS, dispatch
@@ -20,7 +21,6 @@ from cyclestack.sim.mail import collect_mail
 from cyclestack.sim.occupancy import occupancy
 from cyclestack.sim.plan import Plan
 from cyclestack.sim.recording import Recording
-from cyclestack.sim.records import LOG_ROWS, NEVER, SPAN_ROWS, STACK_SLOTS
 from cyclestack.sim.sm import advance_sm
 from cyclestack.sim.supply import Supply
 from cyclestack.sim.timeline import Timeline

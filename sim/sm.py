@@ -1,8 +1,9 @@
 """One SM, advanced by a quantum. Its schedulers step together, and idle cycles are skipped."""
 
 from cyclestack.sim.agenda import next_call, take_schedulers, turn_to
+from cyclestack.sim.forecast import list_needs
 from cyclestack.sim.lsu import step_lsu
-from cyclestack.sim.prefetching import list_needs, prefetch_list, prefetch_some
+from cyclestack.sim.prefetching import prefetch_list, prefetch_some
 from cyclestack.sim.residency import start_block
 from cyclestack.sim.scheduler import step_scheduler
 from cyclestack.traces.intrinsics import lowest_bit, remainder

@@ -1,7 +1,8 @@
 """The intervals of single warps. They are recorded only if a sampler or an export listens."""
 
 from cyclestack.sim.causes import CAUSE_BITS, SIGNATURE_BITS
-from cyclestack.sim.records import CHARGED, SHOWN, SPAN_ROWS
+from cyclestack.sim.constants import SPAN_ROWS
+from cyclestack.sim.records import CHARGED, SHOWN
 from cyclestack.traces.jit import Record, compiled, inlined
 
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from cyclestack.sim.constants import MAX_WAITING_BLOCKS
 from cyclestack.sim.feed import load_chunk
 from cyclestack.sim.machine import Machine
 from cyclestack.sim.pool import PAGE_WORDS, open_streams
-from cyclestack.sim.records import MAX_WAITING_BLOCKS
 from cyclestack.traces.coalescing import FOOTPRINT, MAX_LINES, describe_accesses
 from cyclestack.traces.counts import CHUNK_STEPS, COUNTS, SLICE_STEPS
 from cyclestack.traces.jit import Array

@@ -6,9 +6,9 @@ import pandas as pd
 from cyclestack.isa.control import format_control
 from cyclestack.isa.program import Control, Kernel
 from cyclestack.sim.causes import COMPUTE, REASONS, STATES, component_name
+from cyclestack.sim.constants import UNIT
 from cyclestack.sim.events import EVENTS
 from cyclestack.sim.recording import Recording
-from cyclestack.sim.records import UNIT
 from cyclestack.traces.counts import COUNT_NAMES
 from cyclestack.traces.jit import Array
 

@@ -15,12 +15,7 @@ from cyclestack.sim.causes import (
     WAIT,
 )
 from cyclestack.sim.charges import charge_wait, defer_wait
-from cyclestack.sim.decode import RECONVERGE
-from cyclestack.sim.fetch import INSTRUCTIONS_PER_LINE, fetch_constant, fetch_instruction
-from cyclestack.sim.gates import join_gate
-from cyclestack.sim.mail import send
-from cyclestack.sim.pool import ENDED, take_word
-from cyclestack.sim.records import (
+from cyclestack.sim.constants import (
     BARRIER_SCOREBOARD,
     EXITING,
     FETCHING,
@@ -30,6 +25,11 @@ from cyclestack.sim.records import (
     REFILL,
     WAITING,
 )
+from cyclestack.sim.decode import RECONVERGE
+from cyclestack.sim.fetch import INSTRUCTIONS_PER_LINE, fetch_constant, fetch_instruction
+from cyclestack.sim.gates import join_gate
+from cyclestack.sim.mail import send
+from cyclestack.sim.pool import ENDED, take_word
 from cyclestack.sim.residency import retire
 from cyclestack.sim.scoreboard import down_to_at, emptied_at
 from cyclestack.sim.warp_states import enter_wait

@@ -3,7 +3,7 @@
 from typing import get_args
 
 from cyclestack.models.gpu import MAX_WARPS_PER_SCHEDULER, WarpPolicy
-from cyclestack.sim.records import MAX_WARPS_PER_BLOCK
+from cyclestack.sim.constants import MAX_WARPS_PER_BLOCK
 from cyclestack.traces.intrinsics import lowest_bit, pick
 from cyclestack.traces.jit import Record, inlined
 

@@ -10,7 +10,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
 
-from cyclestack.traces.jit import Array, Function, Record, inlined
+from cyclestack.traces.jit import Array, Function, Record
 
 HOST_LINE_BYTES = 64
 HOST_PAGE_BYTES = 4096
@@ -179,6 +179,8 @@ def prefetch_address(address: int) -> None:
     """Start to bring a byte into the host's cache. It changes no result, and any address is safe."""
 
 
-@inlined
+@_compiles_to(
+    lambda builder, data, offset: _prefetch(builder, builder.add(_address(builder, data), offset)), types.void
+)
 def prefetch(data: Array | Record, offset_bytes: int) -> None:
-    prefetch_address(address_of(data) + offset_bytes)
+    """The same for a byte of, or near, an array or a record."""

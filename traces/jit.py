@@ -22,11 +22,12 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Record: TypeAlias = Any  # one element of a `record` array; its fields read as attributes
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
+IS_COMPILED = not numba.config.DISABLE_JIT
 # Without the runtime there is no reference counting on array arguments, and no allocation either.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 # For fields that hold small numbers. Compiled code widens them to compute; NumPy would overflow instead.
 _NARROW = np.int8, np.int16, np.int32, np.uint32
-INT8, INT16, INT32, UINT32 = (np.int64,) * len(_NARROW) if numba.config.DISABLE_JIT else _NARROW
+INT8, INT16, INT32, UINT32 = _NARROW if IS_COMPILED else (np.int64,) * len(_NARROW)
 
 _PROJECT_IMPORT = re.compile(r"^from (cyclestack\.[\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
 
@@ -44,7 +45,7 @@ def _compile(function: Callable[..., Any], **options: bool) -> Any:
 
 def _compile_callee(function: Function, **options: bool) -> Function:
     dispatcher = _compile(function, no_cpython_wrapper=True, **options)
-    if not numba.config.DISABLE_JIT:
+    if IS_COMPILED:
         # Numba would compile it again for each constant and each width of integer that a caller passes.
         resolve = dispatcher.get_call_template
         dispatcher.get_call_template = lambda args, kws: resolve([*map(_widened, args)], kws)
@@ -69,14 +70,14 @@ def inlined(function: Function) -> Function:
 def entry_point(function: Function) -> Function:
     """Compile a function that Python calls, and keep it on disk together with its callees."""
     dispatcher: Any = _compile(function)
-    if not numba.config.DISABLE_JIT:
+    if IS_COMPILED:
         dispatcher._cache = _SourceKeyedCache(function)
     return cast(Function, dispatcher)
 
 
 def specialised(function: Function, *arguments: Any) -> Function:
     """Give an entry point's code for arguments of exactly these types, which calls then do not check."""
-    if numba.config.DISABLE_JIT:
+    if not IS_COMPILED:
         return function
     return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, arguments))))
 

@@ -1,7 +1,6 @@
 """Our own trace file: the launches of a run as compressed columns, in parts that can be read alone."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Iterable
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated
@@ -11,11 +10,11 @@ import pyarrow as pa
 from pydantic import BaseModel, Field
 
 from cyclestack.errors import InputError
-from cyclestack.isa.control import format_control, parse_control
+from cyclestack.isa.kernel_json import StoredInstruction
 from cyclestack.isa.opcode_classes import Role
 from cyclestack.isa.opcodes import check_opcodes, classify
-from cyclestack.isa.program import Instruction, Kernel, SourceLine
-from cyclestack.isa.sass import parse_instruction
+from cyclestack.isa.program import Instruction, Kernel
+from cyclestack.isa.progress import Progress
 from cyclestack.traces.archive import Archive, ArchiveWriter, writing_archive
 from cyclestack.traces.counts import read_to_end
 from cyclestack.traces.issues import address_rows, flatten
@@ -30,12 +29,9 @@ _CONTENTS = "launches.json"
 _STEP_COLUMNS = ISSUE.names or ()
 
 
-class _Code(BaseModel):
+class _Code(StoredInstruction):
     pc: Annotated[int, Field(ge=0, lt=1 << 32)]
-    text: str
-    control: str
-    source: SourceLine | None = None
-    ptx: SourceLine | None = None
+    control: Annotated[str, Field(min_length=1)]
 
 
 class _Part(BaseModel):
@@ -65,9 +61,7 @@ class _Contents(BaseModel):
     launches: list[_Entry] = Field(min_length=1)
 
 
-def write_trace_file(
-    traces: Iterable[Trace], path: Path, progress: Callable[[str, float], None]
-) -> list[int]:
+def write_trace_file(traces: Iterable[Trace], path: Path, progress: Progress) -> list[int]:
     """Write every block of every launch, and give the warp instructions of each."""
     entries, totals = [], []
     with writing_archive(path, "trace", TRACE_FORMAT) as archive:
@@ -87,7 +81,7 @@ class _LaunchWriter:
         self._reader = trace.open()
         self._pages = self.steps = 0
 
-    def write(self, progress: Callable[[str, float], None]) -> None:
+    def write(self, progress: Progress) -> None:
         trace, parts, done, batch = self._trace, [], 0, 1
         while done < trace.shape.blocks:
             progress(f"tracing {trace.kernel.name}", done / trace.shape.blocks)
@@ -97,16 +91,10 @@ class _LaunchWriter:
             parts.append(_Part(blocks=batch, pages=self._pages - pages))
             done += batch
             batch = max(1, min(8 * batch, PAGE_STEPS * batch // (self.steps - steps)))
-        code = [
-            _Code(
-                pc=each.pc, text=each.text, control=format_control(control), source=each.source, ptx=each.ptx
-            )
-            for each in trace.kernel.instructions
-            if (control := each.control)
-        ]
+        code = list(map(_Code.of, trace.kernel.instructions))
         launch = _Launch(shape=trace.shape, notes=trace.notes, code=code, parts=parts)
         self._archive.add_json(
-            f"{self._folder}/launch.json", launch.model_dump(mode="json", exclude_none=True)
+            f"{self._folder}/launch.json", launch.model_dump(mode="json", exclude_defaults=True)
         )
 
     def _write_blocks(self, blocks: Array) -> None:
@@ -163,10 +151,9 @@ def read_trace_file(path: Path) -> list[StoredLaunch]:
 
 def _instruction(code: _Code, place: str) -> Instruction:
     try:
-        parsed = parse_instruction(code.text, code.pc, parse_control(code.control))
+        return code.restore()
     except InputError as error:
         raise InputError(f"{place}: pc {code.pc:#06x}: {error}") from None
-    return replace(parsed, source=code.source, ptx=code.ptx)
 
 
 class _PartLoader:

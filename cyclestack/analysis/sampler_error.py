@@ -11,8 +11,8 @@ from cyclestack.measure.table_error import table_error
 from cyclestack.models.counter_design import CostModel
 from cyclestack.models.sampler_cost import ENTRY_BYTES, HEADER_BYTES, PC_BITS, sampler_cost, sampler_inventory
 from cyclestack.sim.causes import CAUSE_BITS, COMPUTE, SIGNATURE_BITS
+from cyclestack.sim.constants import UNIT
 from cyclestack.sim.recording import Recording
-from cyclestack.sim.records import UNIT
 from cyclestack.sim.samplers import Samples, Timer
 from cyclestack.sim.simulation import Simulation
 from cyclestack.traces.jit import Array

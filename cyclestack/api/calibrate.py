@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from cyclestack.calibration.cases import Case, LaunchCase
 from cyclestack.calibration.parameters import PARAMETERS
 from cyclestack.calibration.validation import fit_and_validate
 from cyclestack.errors import CyclestackWarning, InputError
+from cyclestack.isa.progress import Progress
 from cyclestack.measure.measurement import Measurement
 from cyclestack.models.device_attributes import refine
 from cyclestack.models.gpu import Gpu, Origin
@@ -35,7 +36,7 @@ def calibrate(
     gpu: GpuChoice = None,
     output: PathLike | None = None,
     jobs: int | None = None,
-    progress: Callable[[str, float], None] | None = None,
+    progress: Progress | None = None,
 ) -> Calibration:
     """Fit a GPU's timing parameters to profiles of one architecture, and write it to `output` if given.
 

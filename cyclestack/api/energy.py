@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from math import ceil
 from pathlib import Path
 from typing import Unpack
@@ -15,6 +15,7 @@ from cyclestack.api.run_or_load import run_or_load
 from cyclestack.api.workload import GpuChoice, Input, PathLike, choose_gpu
 from cyclestack.errors import CyclestackWarning, InputError
 from cyclestack.isa.files import read_text
+from cyclestack.isa.progress import Progress
 from cyclestack.measure.measurement import DEVICE_NAME
 from cyclestack.measure.readers.nvidia_smi import parse_power_log
 from cyclestack.measure.suite.benches import RealBench, SimulatedBench
@@ -92,7 +93,7 @@ def energy_microbenchmarks(
     device: int | None = None,
     whole_gpu: bool = False,
     only: str | None = None,
-    progress: Callable[[str, float], None] | None = None,
+    progress: Progress | None = None,
 ) -> pd.DataFrame:
     """Give picojoules per PTX instruction by the method of Arafa et al., at -O0 and -O3.
 

@@ -1,6 +1,5 @@
 """`cyclestack.energy_fit`."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
@@ -11,6 +10,7 @@ from cyclestack.api.profiles import profiled_gpu
 from cyclestack.api.workload import GpuChoice, PathLike, choose_gpu
 from cyclestack.errors import InputError
 from cyclestack.isa.program import Program
+from cyclestack.isa.progress import Progress
 from cyclestack.measure.measurement import CLOCK, Measurement
 from cyclestack.measure.suite.benches import BUDGET_STEPS
 from cyclestack.models.energy import energy_model_for, write_energy_model
@@ -26,7 +26,7 @@ def energy_fit(
     *,
     gpu: GpuChoice = None,
     output: PathLike | None = None,
-    progress: Callable[[str, float], None] | None = None,
+    progress: Progress | None = None,
 ) -> PowerFit:
     """Fit energy coefficients to the NVML readings that `measure` saved, and write them to `output` if given.
 

@@ -11,7 +11,8 @@ from cyclestack.examples import example_names, example_source
 from cyclestack.isa.compiler import assemble_ptx, compile_cuda
 from cyclestack.isa.elf import is_cubin
 from cyclestack.isa.files import make_folder, read_bytes, read_text, replacing
-from cyclestack.measure.hardware.collecting import Progress, collect, open_device
+from cyclestack.isa.progress import Progress
+from cyclestack.measure.hardware.collecting import collect, open_device
 from cyclestack.measure.hardware.driver import Device
 from cyclestack.measure.hardware.jobs import Job, prepare_jobs
 from cyclestack.measure.measurement import Measurement

@@ -1,12 +1,12 @@
 """A run that something looks into while it goes on: counters, samplers or a window of warps."""
 
-from collections.abc import Callable
 from itertools import islice
 from typing import Unpack
 
 from cyclestack import __version__
 from cyclestack.api.options import WorkloadOptions
 from cyclestack.api.workload import Input, open_workload
+from cyclestack.isa.progress import Progress
 from cyclestack.sim.profile import Profile
 from cyclestack.sim.simulate import simulate
 from cyclestack.sim.simulation import Observer
@@ -19,7 +19,7 @@ def observed_run(
     /,
     *,
     full: bool = False,
-    progress: Callable[[str, float], None] | None = None,
+    progress: Progress | None = None,
     **options: Unpack[WorkloadOptions],
 ) -> Profile:
     """Simulate the first `launches` of `input`, or all, with `observer` attached to each."""

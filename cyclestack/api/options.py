@@ -1,9 +1,10 @@
 """The keywords that the functions share. The command line makes its options from the same groups."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, TypedDict
 
 from cyclestack.errors import InputError
+from cyclestack.isa.progress import Progress
 
 if TYPE_CHECKING:  # a command's --help must not wait for these
     from cyclestack.api.workload import GpuChoice, LaunchChoice, PathLike
@@ -34,7 +35,7 @@ class RunOptions(WorkloadOptions, total=False):
     """As for `run`."""
 
     full: bool
-    progress: Callable[[str, float], None] | None
+    progress: Progress | None
 
 
 class EventOptions(RunOptions, total=False):

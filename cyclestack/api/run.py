@@ -1,10 +1,11 @@
 """`cyclestack.run`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from cyclestack import __version__
 from cyclestack.api.workload import GpuChoice, Input, LaunchChoice, PathLike, open_workload
 from cyclestack.explore.what_if import with_ideal
+from cyclestack.isa.progress import Progress
 from cyclestack.models.counter_design import DesignChoice
 from cyclestack.sim.profile import Profile
 
@@ -22,7 +23,7 @@ def run(
     warm: bool = False,
     ideal: Sequence[str] = (),
     counters: DesignChoice = "gpu",
-    progress: Callable[[str, float], None] | None = None,
+    progress: Progress | None = None,
 ) -> Profile:
     """Simulate the launches of `input` and give each instruction's cycle stack.
 

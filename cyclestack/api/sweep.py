@@ -1,7 +1,7 @@
 """`cyclestack.sweep`."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from cyclestack.explore.results import Sweep, save_sweep
 from cyclestack.explore.store import make_sweep_folder
 from cyclestack.explore.study import read_study
 from cyclestack.explore.tables import point_table, read_objectives, stack_table
+from cyclestack.isa.progress import Progress
 
 
 def sweep(
@@ -22,7 +23,7 @@ def sweep(
     *,
     jobs: int | None = None,
     scheduler: str | None = None,
-    progress: Callable[[str, float], None] | None = None,
+    progress: Progress | None = None,
 ) -> Sweep:
     """Run the points of a study that the folder `output` does not hold yet, and write its tables there.
 

@@ -1,6 +1,6 @@
 """`cyclestack.trace`."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal, TypeAlias, get_args
 
@@ -8,6 +8,7 @@ import pandas as pd
 
 from cyclestack.api.workload import GpuChoice, Input, LaunchChoice, PathLike, open_workload
 from cyclestack.errors import InputError, did_you_mean
+from cyclestack.isa.progress import Progress
 from cyclestack.traces.accelsim.exporter import export_traces
 from cyclestack.traces.trace import Trace
 from cyclestack.traces.trace_file import write_trace_file
@@ -25,7 +26,7 @@ def trace(
     kernel: str | None = None,
     include_dirs: Sequence[PathLike] = (),
     defines: Sequence[str] = (),
-    progress: Callable[[str, float], None] | None = None,
+    progress: Progress | None = None,
 ) -> pd.DataFrame:
     """Run every block of `input` and write what it executed: to one file, or to a folder for Accel-Sim.
 

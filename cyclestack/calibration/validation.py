@@ -9,6 +9,7 @@ import pandas as pd
 
 from cyclestack.calibration.cases import Case, Outcome
 from cyclestack.calibration.fitting import Problem, Trial, Values
+from cyclestack.isa.progress import Progress
 from cyclestack.models.gpu import Gpu
 
 FOLDS = 3
@@ -29,7 +30,7 @@ def fit_and_validate(
     groups: Sequence[str | None],
     starts: Mapping[str, Gpu],
     jobs: int,
-    progress: Callable[[str, float], None],
+    progress: Progress,
 ) -> Fit:
     """Cases of one group are left out together. Those of no group are in every fit."""
     folds = _assign_folds([group for group in groups if group])
@@ -82,7 +83,7 @@ def _simulate(trial: Trial) -> Outcome:
 
 @contextmanager
 def _runner(
-    cases: Sequence[Case], jobs: int, progress: Callable[[str, float], None]
+    cases: Sequence[Case], jobs: int, progress: Progress
 ) -> Iterator[Callable[[Sequence[Trial]], list[Outcome]]]:
     global _cases
     _cases = cases

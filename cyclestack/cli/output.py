@@ -3,13 +3,14 @@
 import json
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cyclestack.errors import CyclestackWarning
+from cyclestack.isa.progress import Progress
 from cyclestack.report import JSON_FORMAT
 
 if TYPE_CHECKING:
@@ -81,17 +82,20 @@ def messages_on_stderr() -> Iterator[None]:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[str, float], None]]:
+def progress_bar() -> Iterator[Progress]:
     """Yield `progress(activity, fraction_done)`, drawn on a terminal only, and announce compilation."""
     with compilation_announced():
         if not sys.stderr.isatty():
             yield lambda activity, fraction_done: None
             return
-        from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+        from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
+        from rich.progress import Progress as RichProgress
 
         label = TextColumn("{task.description}", markup=False)
         columns = (label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
-        with Progress(*columns, console=_console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        with RichProgress(
+            *columns, console=_console(stderr=True), transient=True, redirect_stdout=False
+        ) as bar:
             task = bar.add_task("reading the input", total=None)
             yield lambda activity, done: bar.update(task, description=activity, completed=done, total=1.0)
 

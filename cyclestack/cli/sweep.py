@@ -2,7 +2,6 @@
 
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +10,7 @@ import typer
 import cyclestack
 from cyclestack.cli import options
 from cyclestack.cli.output import print_json, print_view, progress_bar, save_page, tell
+from cyclestack.isa.progress import Progress
 from cyclestack.report.sweeps import sweep_document, sweep_view
 
 ALL_FAILED_STATUS = 1
@@ -49,7 +49,7 @@ def command(
         raise typer.Exit(ALL_FAILED_STATUS)
 
 
-def _logged_progress() -> Callable[[str, float], None]:
+def _logged_progress() -> Progress:
     """A batch job has no terminal, but someone reads its log."""
     last_seconds = time.monotonic()
 

@@ -1,7 +1,7 @@
 """Runs the points that a folder lacks, and saves each as it ends."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
@@ -14,12 +14,11 @@ from cyclestack.explore.sources import Source, choose_source
 from cyclestack.explore.store import Summary, find_point, store_point
 from cyclestack.explore.study import Study
 from cyclestack.explore.worker import Job, Outcome, failure, is_lasting
+from cyclestack.isa.progress import Progress
 
 
 class Driver:
-    def __init__(
-        self, study: Study, points: Sequence[Point], folder: Path, progress: Callable[[str, float], None]
-    ) -> None:
+    def __init__(self, study: Study, points: Sequence[Point], folder: Path, progress: Progress) -> None:
         self._study, self._folder, self._progress = study, folder, progress
         self._points = {point.key: point for point in points}  # equal points run once
         self.summaries = {key: found for key in self._points if (found := self._find(key))}

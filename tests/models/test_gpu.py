@@ -86,3 +86,9 @@ def test_a_raw_page_refines_its_architecture():
     assert (gpu.sm_version, gpu.sm_count, gpu.l2.size_bytes, gpu.l2.slices) == (89, 24, 32 << 20, 16)
     assert (round(gpu.clock_mhz), round(gpu.dram.peak_bytes_per_ns)) == (1545, 256)
     assert gpu.pipes == load_gpu("rtx4090").pipes
+
+
+@pytest.mark.parametrize(("given", "meant"), [("sm_80", "a100"), ("sm90a", "h100"), ("compute_75", "t4")])
+def test_an_architecture_given_for_a_gpu_leads_to_its_preset(given, meant):
+    with pytest.raises(InputError, match=f"no preset is named '{given}'; did you mean '{meant}'"):
+        load_gpu(given)

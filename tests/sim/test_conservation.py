@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import generated_kernels
@@ -11,7 +12,8 @@ import pytest
 from generated_kernels import fingerprint, generated
 
 from cyclestack.sim.causes import REASONS, SELECTED
-from cyclestack.sim.records import SHOWN, UNIT
+from cyclestack.sim.constants import UNIT
+from cyclestack.sim.records import SHOWN
 from cyclestack.sim.simulate import PlannedLaunch, simulate
 from cyclestack.sim.simulation import Simulation
 
@@ -58,6 +60,29 @@ def test_results_depend_neither_on_the_quantum_nor_on_the_run(seed):
         first.cycles, rel=1e-12
     )
     assert set(first.warp_states["reason"]) <= set(REASONS)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_results_do_not_depend_on_what_is_prefetched(seed):
+    # Only a GPU of many SMs prefetches, and only after a quantum with many issues.
+    trace, gpu = generated(seed, most_trips=8, most_blocks=200)
+    gpu = gpu.override({"sm_count": 12})
+    (prefetched,), (plain,) = simulate([trace], gpu), simulate([trace], gpu, quantum_cycles=2)
+    assert fingerprint(prefetched) == fingerprint(plain)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_checkpoint_has_the_warp_states_up_to_its_cycle(seed):
+    trace, gpu = generated(seed)
+    plan = PlannedLaunch.of(trace, gpu, None).plan
+    half = int(Simulation(trace, gpu, plan).run().final.issues.sum()) // 2
+    simulation, batches = Simulation(trace, gpu, replace(plan, checkpoints=(half,))), []
+    simulation.span_listeners.append(lambda spans: batches.append(spans[spans["kind"] == SHOWN]))
+    (checkpoint,) = simulation.run().checkpoints
+    spans, shown = np.concatenate(batches), np.zeros(checkpoint.warp_states.shape[:2], np.int64)
+    cycles = (np.minimum(spans["end"], checkpoint.cycles) - spans["start"]).clip(0)
+    np.add.at(shown, (spans["instruction"], spans["cause"]), cycles)
+    np.testing.assert_array_equal(checkpoint.warp_states[:, :, 0], shown)
 
 
 def test_uncompiled_code_gives_the_same_numbers():

@@ -27,6 +27,8 @@ def _piece(rng, label):
         "BAR.SYNC 0x0": {},
         "BAR.SYNC.DEFER_BLOCKING 0x0": {},
         "MEMBAR.SC.GPU": {},
+        f"DEPBAR.LE SB{barrier}, {rng.randrange(3):#x}": {},
+        f"NANOSLEEP {rng.choice([2, 40, 300]):#x}": {},
     }
     if rng.random() < 0.9:
         text = rng.choice(list(simple))

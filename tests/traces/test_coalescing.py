@@ -2,7 +2,10 @@ import numpy as np
 import pytest
 from emulated import trace_of
 
-from cyclestack.traces.counts import count_launch
+from cyclestack.isa.opcode_classes import Role
+from cyclestack.traces.coalescing import ACCESS, FOOTPRINT
+from cyclestack.traces.counts import COUNTS, count_chunk, count_launch
+from cyclestack.traces.trace import SHARED_WINDOW, STEP
 
 
 def counts_of(instruction, stride_bytes, lane_mask=31, offset=0):
@@ -54,3 +57,24 @@ def test_global_sectors(width, stride_bytes, offset, sectors):
 )
 def test_shared_wavefronts(width, stride_bytes, lane_mask, wavefronts):
     assert counts_of(f"LDS{width} R8, [R5]", stride_bytes, lane_mask)["shared_wavefronts"] == wavefronts
+
+
+@pytest.mark.parametrize("width_bytes", [1, 2, 4, 8, 16])
+def test_any_mix_of_lanes_and_spaces_counts_as_the_definition_says(width_bytes):
+    rng, words_wide = np.random.default_rng(width_bytes), max(width_bytes // 4, 1)
+    accesses, footprint = np.array([(width_bytes, Role.STORE, 0, True)], ACCESS), np.zeros(1, FOOTPRINT)
+    for trial in range(300):
+        scattered = rng.integers(rng.choice([4, 64, 4096]), size=32)
+        elements = [scattered, np.sort(scattered), np.arange(32) + rng.choice([0, 1, 32])][trial % 3]
+        enabled = rng.random(32) < rng.choice([0.5, 1, 1])
+        is_shared = rng.random(32) < rng.choice([0, 0.5, 1])
+        addresses = np.where(is_shared, SHARED_WINDOW, 1 << 40) + elements * width_bytes
+        mask, counts = int(enabled @ (1 << np.arange(32))), np.zeros(1, COUNTS)
+        count_chunk(counts, accesses, footprint, np.array([(0, mask, mask, 0, 0)], STEP), addresses[None])
+
+        assert counts[0].global_sectors == len(set(addresses[enabled & ~is_shared] // 32))
+        wavefronts = 0
+        for lanes in np.arange(32).reshape(words_wide, -1):
+            words = np.unique(addresses[lanes[(enabled & is_shared)[lanes]]] // 4)
+            wavefronts += np.bincount(words % 32, minlength=1).max()
+        assert counts[0].shared_wavefronts == wavefronts

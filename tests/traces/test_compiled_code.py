@@ -2,8 +2,20 @@
 
 import numpy as np
 
-from cyclestack.traces.intrinsics import count_bits, lowest_bit, prefetch
-from cyclestack.traces.jit import entry_point
+from cyclestack.traces.intrinsics import (
+    add_pair,
+    add_row,
+    count_bits,
+    decrement_above,
+    lowest_bit,
+    mask_below,
+    mask_equal,
+    pick,
+    prefetch,
+    quotient,
+    remainder,
+)
+from cyclestack.traces.jit import entry_point, record
 
 
 def arithmetic(values, results):
@@ -23,3 +35,37 @@ def test_division_bits_and_a_literal_index_from_the_end():
     entry_point(arithmetic)(values, results)
     assert expected[6].tolist() == [-2, 1023, -86, 0, 2, 0, values[-1]]
     np.testing.assert_array_equal(results, expected)
+
+
+ROWS = record(
+    ("small", np.int16, (16,)),
+    ("pairs", np.int64, (4, 2)),
+    ("others", np.int64, (4, 2)),
+    ("narrow", np.int32),
+)
+
+
+def on_rows(rows, results):
+    for i in range(len(rows)):
+        row = rows[i]
+        results[i, 0], results[i, 1] = mask_equal(row.small, row.small[i % 16]), mask_below(row.small, 2)
+        results[i, 2], results[i, 3] = quotient(1 << 50, i + 1), remainder(1 << 50, i + 1)
+        results[i, 4], results[i, 5] = (
+            pick(row.narrow > 0, i, -i),
+            pick(i & 2, row.narrow // 8, row.narrow % 8),
+        )
+        decrement_above(row.small, i % 5)
+        add_pair(row.pairs, i % 4, -1, i, 1 << 40)
+        add_row(row.pairs, (i + 1) % 4, 1, row.others)
+
+
+def test_vector_operations_and_unsigned_division():
+    rng, rows = np.random.default_rng(0), np.zeros(50, ROWS)
+    for name in ROWS.names:
+        rows[name] = rng.integers(-9, 9, size=rows[name].shape)
+    copies, (expected, results) = rows.copy(), np.zeros((2, len(rows), 6), np.int64)
+    on_rows(rows, expected)
+    assert rows.tobytes() != copies.tobytes()
+    entry_point(on_rows)(copies, results)
+    np.testing.assert_array_equal(results, expected)
+    np.testing.assert_array_equal(copies, rows)

@@ -1,10 +1,12 @@
 import random
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from accelsim_text import EXIT, grouped, load, warp_steps
 from archives import damaged, edit_json, edit_table, rewrite_member
+from emulated import trace_of
 
 from cyclestack.errors import InputError
 from cyclestack.traces.counts import count_launch
@@ -42,6 +44,15 @@ def test_a_trace_comes_back_as_it_was_written(original, path):
     assert replace(stored.kernel, origin=original.kernel.origin) == original.kernel
     assert (stored.shape, stored.notes) == (original.shape, original.notes)
     assert warp_steps(stored, range(11, -1, -1), steps_per_warp=2) == warp_steps(original)
+
+
+def test_the_targets_of_an_indirect_branch_are_kept(tmp_path):
+    trace = trace_of("MOV R0, 0x20\nBRX R0 -0x20\nEXIT")
+    move, branch, *rest = trace.kernel.instructions
+    kernel = replace(trace.kernel, instructions=(move, replace(branch, indirect_targets=(0x20,)), *rest))
+    told = SimpleNamespace(kernel=kernel, shape=trace.shape, notes=trace.notes, open=trace.open)
+    write_trace_file([told], tmp_path / "switch.cstrace", lambda *_: None)
+    assert load(tmp_path / "switch.cstrace").kernel.instructions[1].indirect_targets == (0x20,)
 
 
 def test_a_block_longer_than_a_page_keeps_its_order(tmp_path, monkeypatch):

@@ -1,7 +1,7 @@
 """Traces as a folder that Accel-Sim reads: kernelslist.g and a grouped version 5 file for each launch."""
 
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from itertools import islice
 from operator import sub
@@ -16,6 +16,7 @@ from cyclestack.isa.opcode_classes import Space
 from cyclestack.isa.opcodes import access_bytes, classify
 from cyclestack.isa.operands import ZERO_REGISTER, Address, Immediate, Register, RegisterFile
 from cyclestack.isa.program import Instruction
+from cyclestack.isa.progress import Progress
 from cyclestack.traces.accelsim.code import ADDRESSED_SPACES
 from cyclestack.traces.accelsim.files import LIST_NAMES
 from cyclestack.traces.accelsim.scanner import DELTAS, STRIDED
@@ -48,9 +49,7 @@ _HEADER = """\
 """
 
 
-def export_traces(
-    traces: Iterable[Trace], folder: Path, sm: int, progress: Callable[[str, float], None]
-) -> list[int]:
+def export_traces(traces: Iterable[Trace], folder: Path, sm: int, progress: Progress) -> list[int]:
     """Write every launch, and give the warp instructions of each. `sm` is for code that names none."""
     totals = []
     with replacing(folder / LIST_NAMES[0]) as listing:
@@ -77,7 +76,7 @@ class _KernelWriter:
             access_bytes(each) if classify(each).space in ADDRESSED_SPACES else 0 for each in code
         ]
 
-    def write(self, progress: Callable[[str, float], None]) -> int:
+    def write(self, progress: Progress) -> int:
         total, blocks = 0, self._trace.shape.blocks
         for block in range(blocks):
             progress(f"tracing {self._trace.kernel.name}", block / blocks)

@@ -2,10 +2,11 @@
 
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from cyclestack.errors import InputError, KernelFaultError, MissingToolError
+from cyclestack.isa.progress import Progress
 from cyclestack.isa.toolkit import scratch_folder
 from cyclestack.measure.hardware import replay
 from cyclestack.measure.hardware.driver import Device
@@ -16,8 +17,6 @@ from cyclestack.measure.hardware.timing import kernel_timer
 from cyclestack.measure.measurement import CLOCK, DEVICE_NAME, Measurement, shape_metrics
 from cyclestack.measure.nvidia_libraries import cupti_library_path
 from cyclestack.measure.reading import join
-
-Progress = Callable[[str, float], None]
 
 _TIMED_RUNS = 5
 

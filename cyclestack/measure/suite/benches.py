@@ -8,8 +8,9 @@ from cyclestack.errors import MissingToolError
 from cyclestack.isa.elf import read_cubin
 from cyclestack.isa.modules import load_cubins
 from cyclestack.isa.program import Program
+from cyclestack.isa.progress import Progress
 from cyclestack.isa.toolkit import scratch_folder
-from cyclestack.measure.hardware.collecting import Progress, collect, open_device
+from cyclestack.measure.hardware.collecting import collect, open_device
 from cyclestack.measure.hardware.jobs import prepare_jobs
 from cyclestack.measure.measurement import DEVICE_NAME, Measurement
 from cyclestack.measure.suite.benchmarks import Benchmark

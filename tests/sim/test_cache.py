@@ -1,0 +1,61 @@
+"""The compiled tags against a cache kept as plain lists."""
+
+import numpy as np
+import pytest
+
+from cyclestack.sim.cache import REPLACEMENTS, look_up, place_of, spread, take_victim
+from cyclestack.sim.constants import GROUP_WAYS, NONE
+from cyclestack.sim.sm_records import CACHE, L1_WAY, TAG_GROUP
+from cyclestack.traces.jit import entry_point
+
+SETS = 3
+
+
+@entry_point
+def replay(caches, tags, ways, lines, digest_mask, sets, hits):
+    cache = caches[0]
+    for i in range(len(lines)):
+        place = place_of(cache, lines[i]) & digest_mask
+        number = look_up(cache, tags, ways, place, lines[i])
+        sets[i], hits[i] = spread(lines[i], cache.sets), number != NONE
+        if number == NONE:
+            ways[take_victim(cache, tags, place)].line = lines[i]
+
+
+def outcome(lines, ways, replacement, digest_mask=-1):
+    groups = -(-ways // GROUP_WAYS)
+    caches = np.array([(SETS, ways, groups, REPLACEMENTS.index(replacement), 0)], CACHE)
+    sets, hits = np.zeros((2, len(lines)), np.int64)
+    replay(
+        caches,
+        np.zeros(SETS * groups, TAG_GROUP),
+        np.zeros(SETS * ways, L1_WAY),
+        lines,
+        digest_mask,
+        sets,
+        hits,
+    )
+    return sets, hits
+
+
+@pytest.mark.parametrize("digest_mask", [-1, ~0x7FFE], ids=["digests", "one digest for all"])
+@pytest.mark.parametrize("replacement", ["lru", "fifo"])
+@pytest.mark.parametrize("ways", [1, 5, 16, 17, 64])
+def test_hits_are_those_of_an_ordered_list(ways, replacement, digest_mask):
+    lines = np.random.default_rng(ways).integers(2 * SETS * ways, size=3000) * 12345
+    sets, hits = outcome(lines, ways, replacement, digest_mask)
+    held, expected = [[] for _ in range(SETS)], []
+    for line, number in zip(lines, sets, strict=True):
+        expected.append(line in held[number])
+        if not expected[-1] or replacement == "lru":
+            held[number] = [line, *(other for other in held[number] if other != line)][:ways]
+    assert 0 < sum(expected) < len(lines)
+    assert hits.tolist() == expected
+
+
+@pytest.mark.parametrize("ways", [8, 40])
+def test_random_replacement_fills_empty_ways_first_and_survives_a_loop_that_lru_cannot(ways):
+    fitting, too_many = np.arange(SETS * ways), np.arange(SETS * (ways + 1))
+    assert outcome(np.tile(fitting, 2), ways, "random")[1].sum() == len(fitting)
+    assert outcome(np.tile(too_many, 50), ways, "lru")[1].sum() == 0
+    assert outcome(np.tile(too_many, 50), ways, "random")[1].mean() > 0.5
