@@ -30,6 +30,7 @@ MAX_L1_BYTES = 4 << 20
 MAX_L2_BYTES = 1 << 30
 MAX_SLICES = 512
 MAX_FETCH_BYTES = 512 << 10
+MAX_CONSTANT_CACHE_BYTES = MAX_FETCH_BYTES // 2
 
 
 def _parse_size(size: object) -> object:
@@ -118,7 +119,7 @@ class FetchSpec(_Spec, frozen=True):
     """Instructions and constants: a small first level each, over one cache per SM."""
 
     l0_bytes: Annotated[Size, Field(ge=LINE_BYTES, le=MAX_FETCH_BYTES)]
-    constant_bytes: Annotated[Size, Field(ge=LINE_BYTES, le=MAX_FETCH_BYTES // 2)]
+    constant_bytes: Annotated[Size, Field(ge=LINE_BYTES, le=MAX_CONSTANT_CACHE_BYTES)]
     l1_bytes: Annotated[Size, Field(ge=LINE_BYTES, le=MAX_FETCH_BYTES)]
     l1_latency_cycles: Cycles
     prefetch_lines: Annotated[int, Field(ge=0, le=32)]
@@ -182,7 +183,7 @@ class L2Spec(_Spec, frozen=True):
 
 class DramSpec(_Spec, frozen=True):
     bus_bits: Annotated[int, Field(ge=16, le=1 << 16)]
-    clock_mhz: Rate  # as NVML reports it: two transfers a cycle
+    clock_mhz: Annotated[float, Field(ge=10, le=100_000)]  # as NVML reports it: two transfers a cycle
     channels: Annotated[int, Field(ge=1, le=MAX_SLICES)]
     latency_ns: Annotated[float, Field(ge=0, le=100_000)]  # from the controller to the cells and back
     loaded_latency_ns: Annotated[float, Field(ge=0, le=100_000)]  # mean wait for banks in a busy channel

@@ -94,7 +94,7 @@ def look_up(cache: Record, tags: Array, ways: Array, place: int, line: int) -> i
 @inlined
 def take_victim(cache: Record, tags: Array, place: int) -> int:
     """Tag a way for a new line, and give its number. It still has the state of the line that was there."""
-    cache.evictions += 1
+    cache.fills += 1
     number = 0
     while not mask_below(_group(cache, tags, place, number).ranks, 2):
         number += 1
@@ -110,7 +110,7 @@ def take_victim(cache: Record, tags: Array, place: int) -> int:
 
 @compiled
 def _random_way(cache: Record, tags: Array, place: int) -> tuple[int, int]:
-    number, rank = 0, cache.ways - scramble(cache.evictions) % cache.ways
+    number, rank = 0, cache.ways - scramble(cache.fills) % cache.ways
     while not mask_equal(_group(cache, tags, place, number).ranks, rank):
         number += 1
     return number, lowest_bit(mask_equal(_group(cache, tags, place, number).ranks, rank))

@@ -36,9 +36,9 @@ NAMED_BARRIERS = 16
 RELEASE_HISTORY = 16
 # After the six ordinary scoreboards come Hopper's gsb0, and one that stands for the block's barrier.
 WARPGROUP_SCOREBOARD, BARRIER_SCOREBOARD, ALL_SCOREBOARDS = range(SCOREBOARDS, SCOREBOARDS + 3)
-UNIT_SLOTS = 16
+CONSTANT_LINE_BYTES = 64
 # After the pipes come the queues, which accept NEVER while they are full, and else from cycle 0.
-NO_QUEUE_SLOT, GLOBAL_QUEUE_SLOT, MIO_QUEUE_SLOT = range(len(Pipe), UNIT_SLOTS)
+NO_QUEUE_SLOT, GLOBAL_QUEUE_SLOT, MIO_QUEUE_SLOT, UNIT_SLOTS = range(len(Pipe), len(Pipe) + 4)
 GROUP_WAYS = 16  # whose tags are compared at once
 MAX_GATES = UNIT_SLOTS  # there is one for each pipe or queue, and a second for tensor pipes
 FRONTIER_SLOTS = 1 << 16
@@ -51,10 +51,11 @@ TABLE_ROW = MAX_INSTRUCTIONS + 40  # rows that were a power of two apart would m
 OPEN, DISPATCH_BUSY, OWN_THROTTLE, MIO_FULL = OBSTACLES = range(4)
 
 # For each step, a warp is FETCHING, WAITING for operands, perhaps PROBING for a constant, and then READY.
-GONE, FETCHING, WAITING, PROBING, READY, EXITING = range(6)
+FETCHING, WAITING, PROBING, READY, EXITING = range(5)
 
 # The kinds of mail. Those from BLOCK_DONE on go to the dispatcher.
 READ, WRITE, MERGED_WRITE, UPDATE, FETCH_AND_UPDATE, FLUSH, BLOCK_DONE, ROOM, REFILL = range(9)
 
 # Where the blocks of a sampled launch are kept from sharing lines; see `sharing.py`.
 NOWHERE, IN_L2, IN_L1_AND_L2 = range(3)
+NOTABLY_SHARED = 0.01  # of the lines, when other blocks fetch them

@@ -14,9 +14,11 @@ from cyclestack.models.gpu import Gpu
 from cyclestack.sim import causes
 from cyclestack.sim.constants import (
     BARRIER_SCOREBOARD,
+    CONSTANT_LINE_BYTES,
     GLOBAL_QUEUE_SLOT,
     MAX_INSTRUCTIONS,
     MIO_QUEUE_SLOT,
+    NAMED_BARRIERS,
     NO_QUEUE_SLOT,
     NONE,
     RELEASE_HISTORY,
@@ -35,7 +37,6 @@ PASS, LOAD, STORE, ATOMIC, REDUCE, COMMIT = range(6, 12)
 BARRIER_SYNC, BARRIER_DEFERRED, BARRIER_ARRIVE, FENCE_BLOCK, FENCE_GPU = range(12, 17)
 
 NO_QUEUE, MIO_QUEUE, GLOBAL_QUEUE = range(3)
-CONSTANT_LINE_BYTES = 64
 
 _ACTION_OF_ROLE = {
     Role.LOAD: LOAD,
@@ -89,7 +90,7 @@ def _describe(instruction: Instruction, opcode: OpcodeClass, gpu: Gpu) -> dict[s
     action = _action(instruction, opcode)
     unit = unit_of(instruction, opcode, gpu) if action < PASS else Unit()
     off_chip = opcode.space in _OFF_CHIP
-    words, constant_line = ceil(access_bytes(instruction) / WORD_BYTES), _constant_line(instruction, opcode)
+    words, constant_line = ceil(access_bytes(instruction) / WORD_BYTES), _constant_line(instruction)
     wait_mask = control.wait_mask | _awaits_barrier(instruction, opcode, unit) << BARRIER_SCOREBOARD
     fields: dict[str, object] = {
         "action": action,
@@ -171,7 +172,7 @@ def _action(instruction: Instruction, opcode: OpcodeClass) -> int:
     return _ACTION_OF_ROLE.get(opcode.role, PASS if opcode.pipe is Pipe.LSU else COMPUTE)
 
 
-def _constant_line(instruction: Instruction, opcode: OpcodeClass) -> int:
+def _constant_line(instruction: Instruction) -> int:
     """Number the line of a `c[bank][offset]` operand. An indexed load's line comes from the trace."""
     for operand in instruction.operands:
         if isinstance(operand, Constant):
@@ -197,7 +198,7 @@ def _synchronisation(
         # With the id or the thread count in a register, it is timed as a barrier of the whole block.
         literal = all(isinstance(operand, Immediate) for operand in instruction.operands[:2])
         warps = numbers[1] // WARP_LANES if literal and len(numbers) > 1 else 0
-        return {"barrier_id": numbers[0] % 16 if literal and numbers else 0, "count": warps}
+        return {"barrier_id": numbers[0] % NAMED_BARRIERS if literal and numbers else 0, "count": warps}
     if opcode.role is Role.SLEEP:
         return {"count": min(round(sum(numbers) * gpu.clock_mhz / 1000), 1_000_000)}
     if opcode.role is Role.WARPGROUP_MMA and names_group:

@@ -3,8 +3,8 @@
 from cyclestack.isa.sizes import LINE_BYTES
 from cyclestack.sim.cache import scramble
 from cyclestack.sim.causes import BANK_CONFLICT, DIVERGENT, MET_BARRIER, UNCOALESCED
-from cyclestack.sim.constants import MAX_WARPS_PER_BLOCK, NONE
-from cyclestack.sim.decode import CONSTANT_LINE_BYTES, EXIT, LOAD_CONSTANT, PASS, STORE
+from cyclestack.sim.constants import CONSTANT_LINE_BYTES, MAX_WARPS_PER_BLOCK, NONE
+from cyclestack.sim.decode import EXIT, LOAD_CONSTANT, PASS, STORE
 from cyclestack.sim.pool import ENDED, MORE_TO_COME, put_word
 from cyclestack.sim.words import (
     ARRIVES,

@@ -4,8 +4,8 @@ from cyclestack.sim.agenda import warps_to_wake
 from cyclestack.sim.cache import tags_address, way_address
 from cyclestack.sim.constants import NEVER, NONE, QUEUE_SLOTS
 from cyclestack.sim.fetch import INSTRUCTIONS_PER_LINE
-from cyclestack.sim.l1 import queued_line
 from cyclestack.sim.layout import offset_bytes
+from cyclestack.sim.queued_lines import queued_line
 from cyclestack.sim.returns import head_due, head_of
 from cyclestack.sim.sm_records import LSU, SCHEDULER, SM, WARP
 from cyclestack.sim.warp_policy import choose
@@ -37,7 +37,9 @@ def list_needs(machine: Record, sm: Record, pool: Array, issues: int, until_cycl
     sm.expected_count = 0
     if issues < _FEWEST_ISSUES or hardware.sms < _FEWEST_SMS or not IS_COMPILED:
         return
-    sm.expected_count = sm.always_expected = sm.always_expected or _list_lasting_needs(machine, sm)
+    if not sm.always_expected:
+        sm.always_expected = _list_lasting_needs(machine, sm)
+    sm.expected_count = sm.always_expected
     _expect(sm, address_of(sm.arrivals[sm.arrivals_head % len(sm.arrivals)]))
     _expect_load_store_unit(machine, sm)
     returning, stuck = _expect_returns(machine, sm, until_cycle) if lsu.returns_pending else (0, 0)
@@ -141,8 +143,9 @@ def _expect_returns(machine: Record, sm: Record, until_cycle: int) -> tuple[int,
         stuck |= int(until_cycle <= due < NEVER) << queue
     remaining = returning
     while remaining:
-        entry = head_of(lsu, lowest_bit(remaining))
-        remaining &= remaining - 1
+        queue = lowest_bit(remaining)
+        remaining ^= 1 << queue  # subtracting one would overflow at the last queue
+        entry = head_of(lsu, queue)
         _expect(sm, address_of(entry))
         _expect_near(sm, sm.ops, entry.op)
         _expect_near(sm, lsu.returns, entry.following)

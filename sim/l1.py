@@ -1,7 +1,7 @@
 """The tag stage of the sectored, write-through L1, and its port to L2."""
 
 from cyclestack.isa.sizes import LINE_BYTES
-from cyclestack.sim.cache import look_up, place_of, tags_address, take_victim, way_address
+from cyclestack.sim.cache import look_up, take_victim
 from cyclestack.sim.constants import (
     FETCH_AND_UPDATE,
     IN_L1_AND_L2,
@@ -20,9 +20,10 @@ from cyclestack.sim.events import L1_SECTOR_HITS, L1_SECTOR_MISSES
 from cyclestack.sim.ledger import emit
 from cyclestack.sim.mail import send
 from cyclestack.sim.other_sms import sign_request
+from cyclestack.sim.queued_lines import queued_line
 from cyclestack.sim.returns import await_line, has_credit, is_pending
 from cyclestack.sim.words import LINE_SHIFT, SECTOR_MASK
-from cyclestack.traces.intrinsics import count_bits, prefetch_address
+from cyclestack.traces.intrinsics import count_bits
 from cyclestack.traces.jit import Record, compiled, inlined
 from cyclestack.traces.trace import LOCAL_WINDOW, WINDOW_BYTES
 
@@ -48,9 +49,9 @@ def l1_word(machine: Record, sm: Record, warp: Record, op: Record, word: int) ->
     if 0 <= (word >> LINE_SHIFT) - _FIRST_LOCAL_LINE < _WINDOW_LINES:
         # Each warp slot has a frame of its own, which the next warp there takes over.
         frame = _FRAMES_LINE + (sm.index * MAX_WARPS + warp.slot) * _FRAME_LINES
-        return int(word + (frame - _FIRST_LOCAL_LINE << LINE_SHIFT))
+        return int(word + ((frame - _FIRST_LOCAL_LINE) << LINE_SHIFT))
     if machine.hardware.private_lines == IN_L1_AND_L2 and op.action <= STORE:
-        return int(word ^ warp.salt << LINE_SHIFT)
+        return int(word ^ (warp.salt << LINE_SHIFT))
     return word
 
 
@@ -65,41 +66,12 @@ def request(machine: Record, sm: Record, op: Record, kind: int, slot: int, line:
 
 
 @inlined
-def queued_line(machine: Record, sm: Record, scheduler: Record, number: int) -> Record:
-    return sm.queue_lines[scheduler.lines_base + (number & machine.hardware.queue_line_mask)]
-
-
-@inlined
-def find_places(machine: Record, sm: Record, scheduler: Record, op: Record) -> None:
-    """Call when an op has come to the head of its queue."""
-    for index in range(op.lines):
-        queued = queued_line(machine, sm, scheduler, op.first_line + index)
-        queued.l1_place = place_of(sm.l1, queued.word >> LINE_SHIFT)
-        prefetch_address(tags_address(sm.l1, sm.l1_tags, queued.l1_place))
-
-
-@inlined
-def expect_ways(machine: Record, sm: Record, scheduler: Record, op: Record) -> None:
-    """Have the host fetch the ways that the op at the head of a queue will need."""
-    lines, op.expected = 0 if op.expected else op.lines, 1
-    for index in range(lines):
-        prefetch_address(
-            way_address(
-                sm.l1,
-                sm.l1_tags,
-                sm.l1_ways,
-                queued_line(machine, sm, scheduler, op.first_line + index).l1_place,
-            )
-        )
-
-
-@inlined
 def access_line(machine: Record, sm: Record, op: Record, now: int) -> None:
     lsu = sm.lsu
     queued = queued_line(machine, sm, sm.schedulers[lsu.turn], op.first_line + lsu.line)
     line, sectors, hits = queued.word >> LINE_SHIFT, queued.word & SECTOR_MASK, 0
     if op.action == STORE:
-        hits = _store(machine, sm, _way_of(sm, queued), op, queued.word & (1 << LINE_SHIFT) - 1, now)
+        hits = _store(machine, sm, _way_of(sm, queued), op, queued.word % (1 << LINE_SHIFT), now)
     elif op.action != LOAD:
         _update(machine, sm, op, line, sectors, now)
         # Lanes that name the same word go to L2 one after the other.

@@ -4,13 +4,23 @@ from typing import TypeAlias
 
 from cyclestack.sim.cache import look_up, place_of, scramble, spread, tags_address, take_victim, way_address
 from cyclestack.sim.causes import L2_MISS
-from cyclestack.sim.constants import FETCH_AND_UPDATE, FLUSH, MERGED_WRITE, NONE, READ, TICKS, UPDATE, WRITE
+from cyclestack.sim.constants import (
+    FETCH_AND_UPDATE,
+    FLUSH,
+    MERGED_WRITE,
+    NONE,
+    NOTABLY_SHARED,
+    READ,
+    TICKS,
+    UPDATE,
+    WRITE,
+)
 from cyclestack.sim.dram import read_dram, write_dram
 from cyclestack.sim.events import L2_DIRTIED, L2_READ_HITS, L2_READ_MISSES, L2_WRITES
 from cyclestack.sim.ledger import emit_early
 from cyclestack.sim.other_sms import arrival, contended_ticks, left_to_others
 from cyclestack.sim.prefetching import prefetch_returns
-from cyclestack.sim.returns import expect_reply, next_return, take_reply, time_returns
+from cyclestack.sim.returns import next_return, prefetch_reply, take_reply, time_returns
 from cyclestack.sim.words import SECTOR_MASK, words_touched
 from cyclestack.traces.coalescing import SECTOR_BYTES, WORD_BYTES
 from cyclestack.traces.intrinsics import count_bits, lowest_bit, prefetch, prefetch_address, remainder
@@ -18,24 +28,25 @@ from cyclestack.traces.jit import Array, Record, entry_point, inlined
 
 _LINES_PER_HOME = 32  # consecutive lines that belong to one partition
 _SECTOR_WORDS = SECTOR_BYTES // WORD_BYTES
-_NOTABLY_SHARED = TICKS // 100
-_LOOK_AHEAD = 12  # requests
+_NOTABLY_SHARED_TICKS = int(NOTABLY_SHARED * TICKS)
+_STAGE_REQUESTS = 12
 _Arrays: TypeAlias = tuple[Array, Array]  # the tags and the ways, each with a row for each partition
 
 
 @entry_point
 def serve_memory(machines: Array, sms: Array, tags: Array, ways: Array) -> None:
     """Answer a quantum's requests. No answer falls within the quantum."""
-    machine, l2 = machines[0], (tags, ways)
-    for i in range(-3 * _LOOK_AHEAD, machine.request_count):
-        _look_ahead(machine, sms, l2, i)
-        if i < 0:
-            continue
-        request = _request(machine, i)
-        if request.kind == MERGED_WRITE:
-            _merge(machine, l2, request)
-        else:
-            _answer(machine, sms[request.sm].lsu, l2, request)
+    machine, l2, count = machines[0], (tags, ways), machines[0].request_count
+    # Each goes through four stages, some requests apart, so that the host can fetch what the next one needs.
+    for i in range(-3 * _STAGE_REQUESTS, count):
+        if i + 3 * _STAGE_REQUESTS < count:
+            prefetch(_request(machine, i + 3 * _STAGE_REQUESTS), 0)
+        if 0 <= i + 2 * _STAGE_REQUESTS < count:
+            _locate(machine, tags, _request(machine, i + 2 * _STAGE_REQUESTS))
+        if 0 <= i + _STAGE_REQUESTS < count:
+            _prefetch_ways(machine, sms, l2, _request(machine, i + _STAGE_REQUESTS))
+        if i >= 0:
+            _answer(machine, sms, l2, _request(machine, i))
     for index, sm in enumerate(sms):
         prefetch_returns(sms, index + 1)
         time_returns(sm.lsu)
@@ -48,25 +59,23 @@ def _request(machine: Record, number: int) -> Record:
 
 
 @inlined
-def _look_ahead(machine: Record, sms: Array, l2: _Arrays, served: int) -> None:
-    """Have the host fetch later requests, then their tags, and then their ways."""
-    tags, ways = l2
+def _locate(machine: Record, tags: Array, request: Record) -> None:
+    """Fill in where the line lives, and have the host fetch the tags there."""
     cache = machine.memory.l2[0]  # the partitions have one shape
-    if served + 3 * _LOOK_AHEAD < machine.request_count:
-        prefetch(_request(machine, served + 3 * _LOOK_AHEAD), 0)
-    if 0 <= served + 2 * _LOOK_AHEAD < machine.request_count:
-        request = _request(machine, served + 2 * _LOOK_AHEAD)
-        request.home = _partition_of(machine, scramble(request.line // _LINES_PER_HOME))
-        request.slice = spread(request.line, machine.hardware.slices_per_partition)
-        request.l2_place = place_of(cache, request.line)
-        prefetch_address(tags_address(cache, tags[request.home], request.l2_place))
-        prefetch_address(tags_address(cache, tags[_partition_of(machine, request.sm)], request.l2_place))
-    if 0 <= served + _LOOK_AHEAD < machine.request_count:
-        request = _request(machine, served + _LOOK_AHEAD)
-        expect_reply(sms[request.sm].lsu, request)
-        home, near = request.home, _partition_of(machine, request.sm)
-        prefetch_address(way_address(cache, tags[home], ways[home], request.l2_place))
-        prefetch_address(way_address(cache, tags[near], ways[near], request.l2_place))
+    request.home = _partition_of(machine, scramble(request.line // _LINES_PER_HOME))
+    request.slice = spread(request.line, machine.hardware.slices_per_partition)
+    request.l2_place = place_of(cache, request.line)
+    prefetch_address(tags_address(cache, tags[request.home], request.l2_place))
+    prefetch_address(tags_address(cache, tags[_partition_of(machine, request.sm)], request.l2_place))
+
+
+@inlined
+def _prefetch_ways(machine: Record, sms: Array, l2: _Arrays, request: Record) -> None:
+    tags, ways = l2
+    cache, home, near = machine.memory.l2[0], request.home, _partition_of(machine, request.sm)
+    prefetch_reply(sms[request.sm].lsu, request)
+    prefetch_address(way_address(cache, tags[home], ways[home], request.l2_place))
+    prefetch_address(way_address(cache, tags[near], ways[near], request.l2_place))
 
 
 @inlined
@@ -75,7 +84,11 @@ def _partition_of(machine: Record, number: int) -> int:
 
 
 @inlined
-def _answer(machine: Record, lsu: Record, l2: _Arrays, request: Record) -> None:
+def _answer(machine: Record, sms: Array, l2: _Arrays, request: Record) -> None:
+    if request.kind == MERGED_WRITE:
+        _merge(machine, l2, request)
+        return
+    lsu = sms[request.sm].lsu
     if request.kind == FLUSH:  # a fence makes its trip once the stores before it are acknowledged
         done_ticks, missed = max(request.cycle, lsu.last_ack) * TICKS, False
     else:
@@ -169,7 +182,7 @@ def _write_words(machine: Record, request: Record, way: Record) -> None:
         partial &= partial - 1
         way.written += words_touched(request.sectors, sector) << 8 * sector
         # Blocks that share the sectors they write are taken to complete them together.
-        completed = machine.shared[request.instruction].fetched_ticks > _NOTABLY_SHARED
+        completed = machine.shared[request.instruction].fetched_ticks > _NOTABLY_SHARED_TICKS
         if completed or way.written >> 8 * sector & 0xFF >= _SECTOR_WORDS:
             way.valid |= 1 << sector
 

@@ -10,8 +10,15 @@ from cyclestack.isa.sizes import LINE_BYTES
 from cyclestack.models.gpu import Gpu
 from cyclestack.sim.cache import REPLACEMENTS
 from cyclestack.sim.causes import SIGNATURE_EVENTS
-from cyclestack.sim.constants import GROUP_WAYS, MAX_QUANTUM_CYCLES, NEVER, NONE, QUEUE_LINE_SLOTS, TICKS
-from cyclestack.sim.decode import CONSTANT_LINE_BYTES
+from cyclestack.sim.constants import (
+    CONSTANT_LINE_BYTES,
+    GROUP_WAYS,
+    MAX_QUANTUM_CYCLES,
+    NEVER,
+    NONE,
+    QUEUE_LINE_SLOTS,
+    TICKS,
+)
 from cyclestack.sim.events import CounterLayout, Scope
 from cyclestack.sim.occupancy import Occupancy
 from cyclestack.sim.records import L2_WAY, MACHINE
@@ -100,8 +107,8 @@ def _reset_sm(sm: Record, index: int, gpu: Gpu, occupancy: Occupancy, queue_line
     sm.index, sm.now, sm.spare_blocks = index, -1, occupancy.block_slots
     sm.next_arrival = NEVER
     lsu = sm.lsu
-    lsu.op = lsu.queue_heads[:] = lsu.queue_tails[:] = NONE
-    lsu.next_cycle = lsu.head_due[:] = NEVER
+    lsu.op = lsu.return_heads[:] = lsu.return_tails[:] = NONE
+    lsu.next_cycle = lsu.op_due[:] = NEVER
     lsu.tournament[:] = NO_RETURN
     sm.ops["next_free"][:ops] = np.arange(1, ops + 1)
     lsu.returns["following"][:pending_lines] = np.arange(1, pending_lines + 1)

@@ -4,8 +4,9 @@ from cyclestack.models.gpu import MAX_SCHEDULERS
 from cyclestack.sim.constants import GLOBAL_QUEUE_SLOT, MIO_QUEUE_SLOT, NEVER, NONE, QUEUE_SLOTS
 from cyclestack.sim.decode import BARRIER_ARRIVE, BARRIER_SYNC, GLOBAL_QUEUE, PASS
 from cyclestack.sim.gates import reopen_gates
-from cyclestack.sim.l1 import expect_ways, find_places, l1_word, queued_line
+from cyclestack.sim.l1 import l1_word
 from cyclestack.sim.pool import take_word
+from cyclestack.sim.queued_lines import find_places, prefetch_ways, queued_line
 from cyclestack.sim.words import ARRIVES, lines_of, shared_wavefronts_of, wavefronts_of
 from cyclestack.traces.intrinsics import lowest_bit, pick
 from cyclestack.traces.jit import Array, Record, inlined
@@ -17,7 +18,7 @@ _ENTRY_CYCLES = 2
 def enqueue(
     machine: Record, sm: Record, pool: Array, scheduler: Record, warp: Record, static: Record, now: int
 ) -> None:
-    lsu, op = sm.lsu, _new_op(sm, warp, static)
+    lsu, op = sm.lsu, _new_op(sm, scheduler, warp, static)
     if scheduler.queue_head == scheduler.queue_tail and (lsu.op == NONE or lsu.turn != scheduler.number):
         scheduler.lines_head = scheduler.lines_tail = 0  # the start of the ring is in the host's cache
     op.due, op.first_line = now + _ENTRY_CYCLES, scheduler.lines_tail & machine.hardware.queue_line_mask
@@ -35,12 +36,12 @@ def enqueue(
 
 
 @inlined
-def _new_op(sm: Record, warp: Record, static: Record) -> Record:
+def _new_op(sm: Record, scheduler: Record, warp: Record, static: Record) -> Record:
     number, step = sm.lsu.free_op, warp.step
     op = sm.ops[number]
     sm.lsu.free_op = op.next_free
     op.number, op.instruction, op.blame, warp.blame = number, warp.instruction, warp.blame, ~number
-    op.scheduler, op.position, op.return_queue = warp.scheduler, warp.position, warp.return_queue
+    op.scheduler, op.position, op.return_queue = scheduler.number, warp.position, warp.return_queue
     op.action = (
         PASS if BARRIER_SYNC <= static.action <= BARRIER_ARRIVE and not step & ARRIVES else static.action
     )
@@ -49,8 +50,8 @@ def _new_op(sm: Record, warp: Record, static: Record) -> Record:
         wavefronts_of(step),
         shared_wavefronts_of(step),
     )
-    op.access, warp.accesses = warp.accesses, warp.accesses + 1 & 0xFFFFFF
-    op.expected = 0
+    op.access, warp.accesses = warp.accesses, (warp.accesses + 1) & 0xFFFFFF
+    op.ways_prefetched = 0
     warp.ops_under_way += 1
     return op
 
@@ -70,8 +71,8 @@ def _head(sm: Record, scheduler: Record) -> Record:
 
 @inlined
 def _lead_queue(machine: Record, sm: Record, scheduler: Record, op: Record) -> None:
-    sm.lsu.head_due[scheduler.number] = max(sm.lsu.queue_free[scheduler.number], op.due)
-    sm.lsu.queues_used |= 1 << scheduler.number
+    sm.lsu.op_due[scheduler.number] = max(sm.lsu.op_queue_free[scheduler.number], op.due)
+    sm.lsu.op_queues_used |= 1 << scheduler.number
     find_places(machine, sm, scheduler, op)
 
 
@@ -79,27 +80,27 @@ def _lead_queue(machine: Record, sm: Record, scheduler: Record, op: Record) -> N
 def next_op_due(lsu: Record) -> int:
     due = NEVER
     for number in range(MAX_SCHEDULERS):
-        due = min(due, lsu.head_due[number])
+        due = min(due, lsu.op_due[number])
     return due
 
 
 @inlined
 def _next_in_turn(queues: int, last: int) -> int:
-    later = queues & -2 << last
+    later = queues & (-2 << last)
     return lowest_bit(pick(later, later, queues))
 
 
 @inlined
 def dequeue(machine: Record, sm: Record, now: int) -> int:
     """Take the next op in turn that is due, and give its number, or NONE."""
-    lsu, queues = sm.lsu, sm.lsu.queues_used
+    lsu, queues = sm.lsu, sm.lsu.op_queues_used
     while queues:
         number = _next_in_turn(queues, lsu.turn)
         queues ^= 1 << number
-        if lsu.head_due[number] <= now:
+        if lsu.op_due[number] <= now:
             lsu.turn = number
-            following = sm.schedulers[_next_in_turn(lsu.queues_used, number)]
-            expect_ways(machine, sm, following, _head(sm, following))
+            following = sm.schedulers[_next_in_turn(lsu.op_queues_used, number)]
+            prefetch_ways(machine, sm, following, _head(sm, following))
             return _take_head(machine, sm, sm.schedulers[number], now)
     return NONE
 
@@ -112,10 +113,10 @@ def _take_head(machine: Record, sm: Record, scheduler: Record, now: int) -> int:
     scheduler.lines_head += op.lines
     scheduler.global_queued -= machine.code[op.instruction].queue == GLOBAL_QUEUE
     _note_room(machine.hardware, scheduler)
-    lsu.queue_free[scheduler.number] = now + machine.hardware.queue_interval
+    lsu.op_queue_free[scheduler.number] = now + machine.hardware.queue_interval
     if scheduler.queue_head < scheduler.queue_tail:
         _lead_queue(machine, sm, scheduler, _head(sm, scheduler))
     else:
-        lsu.head_due[scheduler.number] = NEVER
-        lsu.queues_used ^= 1 << scheduler.number
+        lsu.op_due[scheduler.number] = NEVER
+        lsu.op_queues_used ^= 1 << scheduler.number
     return int(op.number)

@@ -36,14 +36,14 @@ class Recording:
             cycle,
             stacks["key"].copy(),
             stacks["amount"].copy(),
-            _warp_states(machine, cycle, events[:, PIPE_ISSUES:THREAD_INSTRUCTIONS].sum(axis=1)),
+            _warp_states(machine, cycle, _issues(events)),
             events,
         )
 
     @property
     def issues(self) -> Array:
         """For each instruction."""
-        return np.asarray(self.events[:, PIPE_ISSUES:THREAD_INSTRUCTIONS].sum(axis=1))
+        return _issues(self.events)
 
     @property
     def stack_instructions(self) -> Array:
@@ -67,6 +67,10 @@ class Recording:
             self.warp_states + times * earlier.warp_states,
             self.events + times * earlier.events,
         )
+
+
+def _issues(events: Array) -> Array:
+    return np.asarray(events[:, PIPE_ISSUES:THREAD_INSTRUCTIONS].sum(axis=1))
 
 
 def _warp_states(machine: Machine, cycle: int, issues: Array) -> Array:

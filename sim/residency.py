@@ -5,10 +5,11 @@ from cyclestack.sim.agenda import wake
 from cyclestack.sim.cache import scramble
 from cyclestack.sim.causes import NO_INSTRUCTION
 from cyclestack.sim.charges import account_idle, count_warps
-from cyclestack.sim.constants import BLOCK_DONE, FETCHING, GONE, NAMED_BARRIERS, NEVER, NONE, ROOM
+from cyclestack.sim.constants import BLOCK_DONE, FETCHING, NAMED_BARRIERS, NEVER, NONE, ROOM
 from cyclestack.sim.events import WARPS_EXITED, WARPS_LAUNCHED
 from cyclestack.sim.ledger import emit
 from cyclestack.sim.mail import send
+from cyclestack.sim.scoreboard import clear_scoreboards
 from cyclestack.sim.seats import reserve_seat
 from cyclestack.sim.warp_policy import note_birth
 from cyclestack.sim.warp_states import enter_wait
@@ -54,7 +55,7 @@ def scheduler_of(machine: Record, sm: Record, block: Record, rank: int) -> Recor
 def _start_warp(machine: Record, sm: Record, scheduler: Record, warp: Record, now: int) -> None:
     hardware, bit = machine.hardware, 1 << warp.position
     account_idle(scheduler, now)
-    warp.scheduler, warp.instance = scheduler.number, scheduler.instance
+    warp.instance = scheduler.instance
     warp.slot = warp.position * hardware.schedulers + scheduler.number
     warp.return_queue = remainder(warp.slot, hardware.return_queues)
     warp.born = warp.hold_end = warp.shown_since = warp.wait_start = scheduler.stall_end[warp.position] = now
@@ -62,9 +63,11 @@ def _start_warp(machine: Record, sm: Record, scheduler: Record, warp: Record, no
     warp.phase, warp.fetch_end = FETCHING, now + hardware.refetch_cycles
     warp.previous = warp.barrier_id = warp.fetch_line = NONE
     warp.accesses = warp.blame = 0
+    clear_scoreboards(machine, sm, warp)
     scheduler.resident |= bit
     scheduler.waiting |= bit
     scheduler.running &= ~bit
+    scheduler.last_warp &= ~bit
     note_birth(hardware.warp_policy, scheduler, warp, now)
     count_warps(scheduler)
     enter_wait(machine, scheduler, warp, 0, NO_INSTRUCTION, now)
@@ -74,7 +77,6 @@ def _start_warp(machine: Record, sm: Record, scheduler: Record, warp: Record, no
 @compiled
 def retire(machine: Record, sm: Record, scheduler: Record, warp: Record, now: int) -> None:
     emit(machine, WARPS_EXITED, sm.index, 0, now, 1)
-    warp.phase = GONE
     scheduler.resident &= ~(1 << warp.position)
     scheduler.waiting &= scheduler.resident
     scheduler.spare_warps += 1

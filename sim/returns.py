@@ -15,6 +15,7 @@ _SERIALS = 1 << 18
 _PER_CYCLE = _SERIALS * MAX_RETURN_QUEUES
 _ROUNDS = MAX_RETURN_QUEUES.bit_length() - 1
 NO_RETURN = (1 << 63) - 1
+NO_RETURN_CYCLE = NO_RETURN // _PER_CYCLE
 
 
 @inlined
@@ -45,12 +46,12 @@ def await_line(lsu: Record, op: Record, reply_at: int, sectors: int, behind: int
     entry.due, entry.following, entry.missed_l2, entry.is_timed = reply_at, NONE, 0, 0
     entry.behind = NONE if behind == NONE else behind % MAX_PENDING_LINES
     follows_untimed = False
-    if lsu.queue_heads[queue] == NONE:
-        lsu.queue_heads[queue] = slot
+    if lsu.return_heads[queue] == NONE:
+        lsu.return_heads[queue] = slot
     else:
-        last = lsu.returns[lsu.queue_tails[queue]]
+        last = lsu.returns[lsu.return_tails[queue]]
         last.following, follows_untimed = slot, not last.is_timed
-    lsu.queue_tails[queue] = slot
+    lsu.return_tails[queue] = slot
     _follow(lsu, entry)
     if reply_at == NEVER or entry.behind != NONE or follows_untimed:
         lsu.untimed[lsu.untimed_count] = slot
@@ -61,7 +62,7 @@ def await_line(lsu: Record, op: Record, reply_at: int, sectors: int, behind: int
 
 
 @inlined
-def expect_reply(lsu: Record, request: Record) -> None:
+def prefetch_reply(lsu: Record, request: Record) -> None:
     """Have the host fetch the place of a request's answer."""
     if request.kind in (WRITE, UPDATE):
         prefetch(lsu.store_acks, request.slot * lsu.store_acks.itemsize)
@@ -95,16 +96,16 @@ def _follow(lsu: Record, entry: Record) -> None:
 
 @inlined
 def _time(lsu: Record, entry: Record) -> None:
-    entry.due = lsu.queue_due[entry.queue] = max(entry.due, lsu.queue_due[entry.queue])
+    entry.due = lsu.return_due[entry.queue] = max(entry.due, lsu.return_due[entry.queue])
     entry.is_timed = 1
-    if lsu.queue_heads[entry.queue] == entry.ticket % MAX_PENDING_LINES:
+    if lsu.return_heads[entry.queue] == entry.ticket % MAX_PENDING_LINES:
         _enter_head(lsu, entry.queue)
 
 
 @inlined
 def _enter_head(lsu: Record, queue: int) -> None:
     key = NO_RETURN
-    if lsu.queue_heads[queue] != NONE and head_of(lsu, queue).is_timed:
+    if lsu.return_heads[queue] != NONE and head_of(lsu, queue).is_timed:
         head = head_of(lsu, queue)
         key = head.due * _PER_CYCLE + head.ticket // MAX_PENDING_LINES % _SERIALS * MAX_RETURN_QUEUES + queue
         prefetch(_entry(lsu, head.following), 0)
@@ -118,7 +119,7 @@ def _enter_head(lsu: Record, queue: int) -> None:
 
 @inlined
 def head_of(lsu: Record, queue: int) -> Record:
-    return lsu.returns[lsu.queue_heads[queue]]
+    return lsu.returns[lsu.return_heads[queue]]
 
 
 @inlined
@@ -129,7 +130,7 @@ def head_due(lsu: Record, queue: int) -> int:
 
 @inlined
 def next_return(lsu: Record) -> int:
-    """With none to come, this is a cycle that no launch reaches."""
+    """With none to come, this is NO_RETURN_CYCLE, which no launch reaches."""
     return int(max(lsu.tournament[1] // _PER_CYCLE, lsu.reply_free_ticks // TICKS))
 
 
@@ -139,7 +140,7 @@ def take_return(lsu: Record) -> Record:
     queue = lsu.tournament[1] % MAX_RETURN_QUEUES
     entry = head_of(lsu, queue)
     lsu.returns_pending -= 1
-    slot, lsu.queue_heads[queue] = lsu.queue_heads[queue], entry.following
+    slot, lsu.return_heads[queue] = lsu.return_heads[queue], entry.following
     entry.ticket, entry.following, lsu.free_return = NONE, lsu.free_return, slot
     _enter_head(lsu, queue)
     return entry

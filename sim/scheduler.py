@@ -28,7 +28,7 @@ def step_scheduler(machine: Record, sm: Record, pool: Array, scheduler: Record, 
         warp = scheduler.warps[position]
         issue(machine, sm, pool, scheduler, warp, now)
         advance(machine, sm, pool, scheduler, warp, now + 1)
-        # Another warp was passed over, or this one is ready again.
-        next_cycle = pick(eligible ^ scheduler.waiting & 1 << position, now + 1, next_cycle)
+        passed_over, ready_again = eligible ^ (1 << position), ~scheduler.waiting & (1 << position)
+        next_cycle = pick(passed_over | ready_again, now + 1, next_cycle)
     if next_cycle != NEVER:
         call_scheduler(sm, scheduler, next_cycle)

@@ -7,6 +7,16 @@ from cyclestack.traces.jit import Record, inlined
 
 
 @inlined
+def clear_scoreboards(machine: Record, sm: Record, warp: Record) -> None:
+    """The slot's last warp may have left without waiting for a result."""
+    warp.raised_mask = 0
+    for number in range(len(warp.scoreboards)):
+        warp.scoreboards[number].release = 0
+        if machine.hardware.counted_scoreboards >> number & 1:
+            sm.releases[warp.slot, number].resolved = 0
+
+
+@inlined
 def raise_scoreboard(warp: Record, number: int, reason: int, now: int) -> None:
     if number != NONE:
         scoreboard = warp.scoreboards[number]

@@ -10,13 +10,12 @@ from math import exp
 
 import numpy as np
 
-from cyclestack.sim.constants import IN_L1_AND_L2, IN_L2, MAX_WARPS_PER_BLOCK, NOWHERE, TICKS
+from cyclestack.sim.constants import IN_L1_AND_L2, IN_L2, MAX_WARPS_PER_BLOCK, NOTABLY_SHARED, NOWHERE, TICKS
 from cyclestack.sim.records import SHARED
 from cyclestack.sim.reuse import COLD, DISTANCES, ECHOED, FOLLOWED, LED, TOUCHED, Reuse
 from cyclestack.traces.coalescing import SECTOR_BYTES
 from cyclestack.traces.jit import Array, Record
 
-_NOTABLY_SHARED = 0.01
 _WAVES_IN_STEP = 10  # blocks start together, and have drifted apart after about so many waves
 
 
@@ -44,7 +43,7 @@ def estimate_sharing(reuse: Reuse, l2_bytes: float, shortened: bool) -> Sharing:
     first_touches = reuse.sectors[-1, :, :TOUCHED].sum(axis=1)
     fraction = float(_ratio(first_touches @ fetched / TICKS, first_touches.sum()))
     # Shortened blocks would find in L1 what real ones have long lost.
-    private_lines = IN_L1_AND_L2 if shortened else IN_L2 if fraction > _NOTABLY_SHARED else NOWHERE
+    private_lines = IN_L1_AND_L2 if shortened else IN_L2 if fraction > NOTABLY_SHARED else NOWHERE
 
     # Loads that the probe did not reach are taken to share like those that it did.
     fetched = np.where(reuse.unreached_loads, round(TICKS * fraction), fetched)

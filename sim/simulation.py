@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -11,6 +12,7 @@ from cyclestack.errors import InputError
 from cyclestack.models.gpu import Gpu
 from cyclestack.sim.constants import LOG_ROWS, NEVER, SPAN_ROWS, STACK_SLOTS
 from cyclestack.sim.counters.readout import Readout
+from cyclestack.sim.deadlock import check_alive
 from cyclestack.sim.decode import decode
 from cyclestack.sim.dispatcher import NEEDS_BLOCKS, dispatch
 from cyclestack.sim.events import CounterLayout
@@ -30,6 +32,7 @@ from cyclestack.traces.trace import Trace
 Process: TypeAlias = Generator[simpy.Event, Any, None]
 
 _BATCH_ROWS = 1 << 17
+_QUANTA_PER_CHECK = 1024
 
 
 class Observer(Protocol):
@@ -114,7 +117,7 @@ class Simulation:
     def _dispatcher(self) -> Process:
         machine, supply = self.machine, self._supply
         completed = machine.states["dispatcher"]["completed"]
-        while True:
+        for quantum in count(1):
             while need := dispatch(machine.states, machine.sms, supply.pool):
                 if need == NEEDS_BLOCKS:
                     supply.start_blocks()
@@ -123,6 +126,8 @@ class Simulation:
             if completed[0] == len(self.plan.blocks):
                 self.finished.succeed()
                 return
+            if quantum % _QUANTA_PER_CHECK == 0:
+                check_alive(machine, self.trace.kernel, self._start_cycle)
             yield self._tick
 
     def _sm(self, index: int, advance: Callable[..., None]) -> Process:

@@ -1,4 +1,4 @@
-"""One SM, advanced by a quantum. Its schedulers step together, and idle cycles are skipped."""
+"""One SM, advanced by a quantum. Its schedulers step together, and only in cycles on its agenda."""
 
 from cyclestack.sim.agenda import next_call, take_schedulers, turn_to
 from cyclestack.sim.forecast import list_needs

@@ -1,7 +1,7 @@
 """The state of one SM.
 
 There are thousands of most of these records, and fetching them is much of the run time. So small numbers are
-in narrow fields, and sizes are whole or half lines of the host's cache.
+in narrow fields, and the busiest records do not straddle lines of the host's cache.
 """
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from cyclestack.isa.sizes import LINE_BYTES
 from cyclestack.models.gpu import (
     MAX_BLOCKS_PER_SM,
+    MAX_CONSTANT_CACHE_BYTES,
     MAX_FETCH_BYTES,
     MAX_L1_BYTES,
     MAX_PENDING_LINES,
@@ -20,6 +21,7 @@ from cyclestack.sim.causes import STATES
 from cyclestack.sim.constants import (
     AGENDA_SLOTS,
     ALL_SCOREBOARDS,
+    CONSTANT_LINE_BYTES,
     GROUP_WAYS,
     MAX_GATES,
     MAX_OPS,
@@ -56,7 +58,8 @@ WARP = in_whole_lines(
     *ints("head step share_mark hold_end switch_end branch_end fetch_end constant_end drain_end"),
     *ints("instruction previous blame drain_blame shown fetch_line stream accesses block_serial", INT32),
     *ints("slot signature raised_mask awaited_mask ops_under_way", INT16),
-    *ints("scheduler position phase gate hold_reason owes_fetch block rank barrier_id return_queue", INT8),
+    *ints("position phase gate hold_reason owes_fetch block rank barrier_id return_queue", INT8),
+    HOST_LINE_BYTES,
     ("scoreboards", SCOREBOARD, (ALL_SCOREBOARDS,)),
     # From here on, seldom used.
     *ints("born salt fetch_debt instance shown_since wait_start fetch_wait_start fetch_wait_end"),
@@ -68,7 +71,8 @@ OP = in_whole_lines(
     table("debts", len(STATES) - 1),
     *ints("instruction blame access", INT32),
     *ints("number next_free first_line lines lines_awaited", INT16),
-    *ints("scheduler position return_queue action wavefronts shared_wavefronts expected held_spans", INT8),
+    *ints("scheduler position return_queue action wavefronts shared_wavefronts", INT8),
+    *ints("ways_prefetched held_spans", INT8),
 )
 
 # In L0, `checked` is the number of fills at which the lines behind this one were last seen to be there too.
@@ -105,7 +109,7 @@ BLOCK = record(
 )
 
 # The shape of a cache, and some of the ways of one of its sets; see `cache.py`.
-CACHE = record(*ints("sets ways groups replacement evictions"))
+CACHE = record(*ints("sets ways groups replacement fills"))
 TAG_GROUP = record(table("digests", GROUP_WAYS, dtype=np.int16), table("ranks", GROUP_WAYS, dtype=np.int16))
 # `pending` sectors are on their way, and `ticket` names the RETURN that brings the last of them.
 # `unsent` sectors wait for more stores until the cycle `sent_at`.
@@ -118,16 +122,16 @@ RETURN = record(
 )
 
 LSU = in_whole_lines(
-    *ints("""next_cycle op line packets front_free turn queues_used free_op
+    *ints("""next_cycle op line packets front_free turn op_queues_used free_op
         data_free_ticks request_free_ticks reply_free_ticks
         tickets returns_pending free_return untimed_count store_credit last_ack"""),
     HOST_LINE_BYTES,
-    table("head_due", MAX_SCHEDULERS),  # when each scheduler's queue can next give an op
-    table("queue_free", MAX_SCHEDULERS),
+    table("op_due", MAX_SCHEDULERS),  # when each scheduler's queue can next give an op
+    table("op_queue_free", MAX_SCHEDULERS),
     table("tournament", 2 * MAX_RETURN_QUEUES),
-    table("queue_due", MAX_RETURN_QUEUES),  # when the last timed entry of each is
-    table("queue_heads", MAX_RETURN_QUEUES, dtype=INT16),
-    table("queue_tails", MAX_RETURN_QUEUES, dtype=INT16),
+    table("return_due", MAX_RETURN_QUEUES),  # of the last timed entry of each return queue
+    table("return_heads", MAX_RETURN_QUEUES, dtype=INT16),
+    table("return_tails", MAX_RETURN_QUEUES, dtype=INT16),
     table("store_acks", MAX_PENDING_LINES),  # when each credit comes back
     table("untimed", MAX_PENDING_LINES, dtype=INT16),
     ("returns", RETURN, (MAX_PENDING_LINES,)),
@@ -135,6 +139,7 @@ LSU = in_whole_lines(
 
 # The waits that are charged to an op under way, for those who listen to spans.
 HELD_SPAN = record(*ints("start end state"))
+_MOST_HELD_SPANS = 8  # its own fetch and issue, and the few later instructions that can wait for it
 
 ARRIVAL = record(*ints("cycle stream"))
 
@@ -156,7 +161,7 @@ SM = aligned(
     HOST_PAGE_BYTES,
     table("expected", 1024),  # addresses in the host; see `forecast.py`
     ("schedulers", SCHEDULER, (MAX_SCHEDULERS,)),
-    ("constants", FETCH_LINE, (MAX_FETCH_BYTES // LINE_BYTES,)),
+    ("constants", FETCH_LINE, (MAX_CONSTANT_CACHE_BYTES // CONSTANT_LINE_BYTES,)),
     ("l0", FETCH_LINE, (MAX_FETCH_BYTES // LINE_BYTES, MAX_SCHEDULERS)),
     ("l1_ways", L1_WAY, (MAX_L1_BYTES // LINE_BYTES + GROUP_WAYS * 4,)),
     HOST_PAGE_BYTES,
@@ -164,6 +169,6 @@ SM = aligned(
     ("queue_lines", QUEUED_LINE, (MAX_SCHEDULERS * QUEUE_LINE_SLOTS,)),  # a ring for each scheduler
     ("fetched", FETCH_LINE, (MAX_FETCH_BYTES // LINE_BYTES,)),
     ("releases", RELEASES, (MAX_WARPS, ALL_SCOREBOARDS)),
-    ("held_spans", HELD_SPAN, (MAX_OPS, 8)),
+    ("held_spans", HELD_SPAN, (MAX_OPS, _MOST_HELD_SPANS)),
     HOST_PAGE_BYTES,
 )

@@ -57,7 +57,7 @@ def advance(machine: Record, sm: Record, pool: Array, scheduler: Record, warp: R
     elif warp.phase == EXITING:
         shown, reason = _behind(machine, warp), DRAIN
         until = NEVER if warp.ops_under_way else max(warp.drain_end, now)
-        if until == sm.now:
+        if until == sm.now:  # after an issue, `now` is the next cycle, and the warp leaves only then
             _exit(machine, sm, scheduler, warp, now)
             return
     elif now < warp.branch_end:
@@ -113,6 +113,7 @@ def _end_of_steps(
         warp.hold_reason, warp.hold_end = BARRIER, NEVER
     elif ended:
         warp.phase, warp.previous = EXITING, max(warp.previous, 0)
+        # Exiting shows as resolving a branch, as a switch between groups of lanes does.
         warp.switch_end = scheduler.stall_end[warp.position] + machine.hardware.exit_cycles
         sm.blocks[warp.block].running_warps -= 1
         release_if_all_wait(machine, sm, warp.block, now)

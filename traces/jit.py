@@ -118,7 +118,9 @@ def _sources_hash(module: str) -> str:
     reached = [module]
     for name in reached:
         reached += [other for other in dict.fromkeys(_imports(name)) if other not in reached]
-    text = numba.__version__ + "".join(_source(name) for name in sorted(reached))
+    text = f"{numba.__version__} {numba.config.BOUNDSCHECK}" + "".join(
+        _source(name) for name in sorted(reached)
+    )
     return hashlib.sha256(text.encode()).hexdigest()[:20]
 
 

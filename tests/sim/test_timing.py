@@ -1,11 +1,13 @@
 """Latencies and rates against the GPU's own numbers."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from emulated import trace_of
 from timed import count, lane_addresses, op, small_gpu, states, timed, warm_gpu
 
-from cyclestack.errors import InputError
+from cyclestack.errors import InputError, KernelFaultError
 from cyclestack.models.loading import load_gpu
 from cyclestack.sim.occupancy import occupancy
 from cyclestack.sim.simulate import simulate
@@ -171,3 +173,23 @@ def test_an_impossible_launch_names_the_resource(registers, shared_bytes, cause)
 def test_an_instruction_with_no_pipe_is_refused():
     with pytest.raises(InputError, match=r"pc 0x0000: .* has no pipe for 'HMMA"):
         timed([op("HMMA.16816.F32 R8, R12, R16, R8")], warm_gpu(pipes__tensor_macs=0))
+
+
+def test_a_warp_does_not_wait_for_a_result_that_its_slots_last_warp_left_behind():
+    lines = [op("MOV R4, RZ", wait="1"), op("DADD R16, R16, R14", write=1)]
+    gpu = warm_gpu(sm__schedulers=1, sm__max_warps=1, sm__max_blocks=1)
+    quick, slow = (
+        timed(lines, gpu.override({"pipes.fp64_latency_cycles": cycles}), grid=4) for cycles in (10, 5000)
+    )
+    assert slow.cycles == quick.cycles
+
+
+def test_a_stuck_engine_says_what_its_warps_wait_for():
+    def take_all_credits(simulation):
+        simulation.machine.state.hardware.pending_lines = 0
+
+    lines = [*lane_addresses(4), op("LDG.E R8, [R2.64]", write=1), op("MOV R9, R8", wait="1")]
+    with pytest.raises(
+        KernelFaultError, match=r"stuck by cycle .* waiting: 2 at pc 0x0040 on long_scoreboard"
+    ):
+        timed(lines, small_gpu(), block=64, observers=[SimpleNamespace(attach=take_all_credits)])

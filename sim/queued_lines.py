@@ -1,0 +1,35 @@
+"""The lines that queued ops will touch, in a ring for each scheduler, and their places in L1."""
+
+from cyclestack.sim.cache import place_of, tags_address, way_address
+from cyclestack.sim.words import LINE_SHIFT
+from cyclestack.traces.intrinsics import prefetch_address
+from cyclestack.traces.jit import Record, inlined
+
+
+@inlined
+def queued_line(machine: Record, sm: Record, scheduler: Record, number: int) -> Record:
+    return sm.queue_lines[scheduler.lines_base + (number & machine.hardware.queue_line_mask)]
+
+
+@inlined
+def find_places(machine: Record, sm: Record, scheduler: Record, op: Record) -> None:
+    """Call when an op has come to the head of its queue."""
+    for index in range(op.lines):
+        queued = queued_line(machine, sm, scheduler, op.first_line + index)
+        queued.l1_place = place_of(sm.l1, queued.word >> LINE_SHIFT)
+        prefetch_address(tags_address(sm.l1, sm.l1_tags, queued.l1_place))
+
+
+@inlined
+def prefetch_ways(machine: Record, sm: Record, scheduler: Record, op: Record) -> None:
+    """Have the host fetch the ways that the op at the head of a queue will need."""
+    lines, op.ways_prefetched = 0 if op.ways_prefetched else op.lines, 1
+    for index in range(lines):
+        prefetch_address(
+            way_address(
+                sm.l1,
+                sm.l1_tags,
+                sm.l1_ways,
+                queued_line(machine, sm, scheduler, op.first_line + index).l1_place,
+            )
+        )
