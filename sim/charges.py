@@ -7,7 +7,7 @@ is worth the growth of `share` across it, so every such cycle is charged once, a
 from cyclestack.sim.causes import CAUSE_BITS, DRAINED, FLUSHED, SIGNATURE_BITS, STALLED
 from cyclestack.sim.constants import NEVER, STACK_SLOTS, UNIT
 from cyclestack.sim.spans import add_charged_span, release_spans
-from cyclestack.traces.intrinsics import count_bits, lowest_bit
+from cyclestack.traces.intrinsics import count_bits, lowest_bit, quotient, remainder
 from cyclestack.traces.jit import Record, compiled, inlined
 
 _CAUSE_STRIDE = 40503  # in the hash table, one cause has its instructions side by side
@@ -18,7 +18,7 @@ _PROBE_STRIDE = 324_031
 def count_warps(scheduler: Record) -> None:
     """Call when a warp has come or gone."""
     warps = max(count_bits(scheduler.resident), 1)
-    scheduler.share_step, scheduler.share_remainder = UNIT // warps, UNIT % warps
+    scheduler.share_step, scheduler.share_remainder = quotient(UNIT, warps), remainder(UNIT, warps)
     others, born = scheduler.resident if scheduler.share_remainder else 0, NEVER
     while others:
         warp = scheduler.warps[lowest_bit(others)]

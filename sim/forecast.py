@@ -27,7 +27,7 @@ _WARP_BYTES = offset_bytes(WARP, "born")
 _SCHEDULER_BYTES = offset_bytes(SCHEDULER, "gate_warps") + HOST_LINE_BYTES
 _SM_BYTES = offset_bytes(SM, "lsu") + offset_bytes(LSU, "tournament") + HOST_LINE_BYTES
 # About as many as a quantum uses.
-_SPARES, _QUEUED_LINES, _CODE_LINES, _CONSTANT_LINES = 4, 32, 16, 16
+_SPARES, _QUEUED_LINES, _CODE_LINES, _CONSTANT_LINES = 8, 32, 16, 16
 
 
 @compiled
@@ -148,7 +148,9 @@ def _expect_returns(machine: Record, sm: Record, until_cycle: int) -> tuple[int,
         entry = head_of(lsu, queue)
         _expect(sm, address_of(entry))
         _expect_near(sm, sm.ops, entry.op)
-        _expect_near(sm, lsu.returns, entry.following)
+        if entry.following != NONE:
+            _expect_near(sm, lsu.returns, entry.following)
+            _expect_near(sm, sm.ops, lsu.returns[entry.following].op)
     return returning, stuck
 
 

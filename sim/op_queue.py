@@ -8,7 +8,7 @@ from cyclestack.sim.l1 import l1_word
 from cyclestack.sim.pool import take_word
 from cyclestack.sim.queued_lines import find_places, prefetch_ways, queued_line
 from cyclestack.sim.words import ARRIVES, lines_of, shared_wavefronts_of, wavefronts_of
-from cyclestack.traces.intrinsics import lowest_bit, pick
+from cyclestack.traces.intrinsics import lowest_bit, pick, prefetch
 from cyclestack.traces.jit import Array, Record, inlined
 
 _ENTRY_CYCLES = 2
@@ -28,6 +28,7 @@ def enqueue(
     scheduler.lines_tail += op.lines
     if scheduler.queue_head == scheduler.queue_tail:
         _lead_queue(machine, sm, scheduler, op)
+        prefetch_ways(machine, sm, scheduler, op)
     scheduler.queue[scheduler.queue_tail % QUEUE_SLOTS] = op.number
     scheduler.queue_tail += 1
     scheduler.global_queued += static.queue == GLOBAL_QUEUE
@@ -40,6 +41,7 @@ def _new_op(sm: Record, scheduler: Record, warp: Record, static: Record) -> Reco
     number, step = sm.lsu.free_op, warp.step
     op = sm.ops[number]
     sm.lsu.free_op = op.next_free
+    prefetch(sm.ops[op.next_free], 0)
     op.number, op.instruction, op.blame, warp.blame = number, warp.instruction, warp.blame, ~number
     op.scheduler, op.position, op.return_queue = scheduler.number, warp.position, warp.return_queue
     op.action = (

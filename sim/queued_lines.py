@@ -12,6 +12,12 @@ def queued_line(machine: Record, sm: Record, scheduler: Record, number: int) -> 
 
 
 @inlined
+def prefetch_first_tags(sm: Record, word: int) -> None:
+    """Call before a step issues: through an empty queue, its op reaches L1 too soon for a later prefetch."""
+    prefetch_address(tags_address(sm.l1, sm.l1_tags, place_of(sm.l1, word >> LINE_SHIFT)))
+
+
+@inlined
 def find_places(machine: Record, sm: Record, scheduler: Record, op: Record) -> None:
     """Call when an op has come to the head of its queue."""
     for index in range(op.lines):

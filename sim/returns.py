@@ -42,6 +42,7 @@ def await_line(lsu: Record, op: Record, reply_at: int, sectors: int, behind: int
     op.lines_awaited += 1
     entry = lsu.returns[slot]
     lsu.free_return = entry.following
+    prefetch(_entry(lsu, entry.following), 0)
     entry.ticket, entry.op, entry.queue, entry.sectors = lsu.tickets + slot, op.number, queue, sectors
     entry.due, entry.following, entry.missed_l2, entry.is_timed = reply_at, NONE, 0, 0
     entry.behind = NONE if behind == NONE else behind % MAX_PENDING_LINES

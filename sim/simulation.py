@@ -31,7 +31,7 @@ from cyclestack.traces.trace import Trace
 
 Process: TypeAlias = Generator[simpy.Event, Any, None]
 
-_BATCH_ROWS = 1 << 17
+_BATCH_ROWS = 1 << 18
 _QUANTA_PER_CHECK = 1024
 
 

@@ -30,10 +30,11 @@ from cyclestack.sim.fetch import INSTRUCTIONS_PER_LINE, fetch_constant, fetch_in
 from cyclestack.sim.gates import join_gate
 from cyclestack.sim.mail import send
 from cyclestack.sim.pool import ENDED, take_word
+from cyclestack.sim.queued_lines import prefetch_first_tags
 from cyclestack.sim.residency import retire
 from cyclestack.sim.scoreboard import down_to_at, emptied_at
 from cyclestack.sim.warp_states import enter_wait
-from cyclestack.sim.words import STARTS_SLICE, SWITCHED, instruction_of, signature_of
+from cyclestack.sim.words import STARTS_SLICE, SWITCHED, instruction_of, lines_of, signature_of
 from cyclestack.traces.intrinsics import lowest_bit, pick
 from cyclestack.traces.jit import Array, Record, compiled, inlined
 
@@ -101,6 +102,8 @@ def _fetch_step(machine: Record, sm: Record, pool: Array, scheduler: Record, war
     # One slice is kept in hand. It lasts longer than a quantum, so no warp waits for the trace.
     if step & STARTS_SLICE and position == machine.feed.streams[warp.stream].warps[warp.rank].slice_start:
         _ask_for_refill(machine, sm, warp.stream)
+    if lines_of(step):
+        prefetch_first_tags(sm, pool[warp.head])
     _time_fetch(machine, sm, scheduler, warp, step, now)
 
 
