@@ -27,6 +27,7 @@ from cyclestack.traces.coalescing import (
     SECTORS_PER_LINE,
     WHOLE_SECTOR,
     WORD_BYTES,
+    global_wavefronts,
 )
 from cyclestack.traces.counts import count_step
 from cyclestack.traces.intrinsics import count_bits, lowest_bit, pick
@@ -111,7 +112,7 @@ def _add_access(
         return word | _constant_access(footprint, lanes, int(step.enabled))
     wavefronts, shared = footprint.line_count, footprint.shared_wavefronts
     if footprint.global_lanes:
-        wavefronts = footprint.global_wavefronts
+        wavefronts = global_wavefronts(footprint, access, lanes)
         needed = (count_bits(footprint.global_lanes) * access.width_bytes + SECTOR_BYTES - 1) // SECTOR_BYTES
         if footprint.global_sectors > needed and machine.hardware.ideal & UNCOALESCED:
             wavefronts = _pack_lines(footprint, needed)

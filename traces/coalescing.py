@@ -6,7 +6,7 @@ from cyclestack.isa.opcode_classes import Role, Space
 from cyclestack.isa.opcodes import access_bytes, classify
 from cyclestack.isa.program import Kernel
 from cyclestack.isa.sizes import LINE_BYTES
-from cyclestack.traces.intrinsics import count_bits, lowest_bit, pick
+from cyclestack.traces.intrinsics import count_bits, lowest_bit, mask_equal, pick
 from cyclestack.traces.jit import INT8, UINT32, Array, Record, compiled, inlined, record
 from cyclestack.traces.trace import CONSTANT_WINDOW, LOCAL_WINDOW, SHARED_WINDOW, WARP_LANES, WINDOW_BYTES
 
@@ -33,13 +33,13 @@ FOOTPRINT = record(
     ("local_lanes", np.int64),
     ("shared_lanes", np.int64),
     ("global_sectors", np.int64),
-    ("global_wavefronts", np.int64),  # over the L1's data banks, which are those of shared memory
     ("shared_wavefronts", np.int64),
-    ("bank_words", np.int64, (WARP_LANES, WARP_LANES)),  # scratch: the distinct words asked of each bank
-    ("bank_depth", INT8, (WARP_LANES,)),
+    ("span_words", np.int64),  # from the lowest address to the highest
+    ("bank_depth", INT8, (WARP_LANES,)),  # scratch: the distinct words asked of each bank
 )
 
 _ALL_LANES = (1 << WARP_LANES) - 1
+_ALL_SECTORS = (1 << SECTORS_PER_LINE) - 1
 _BEYOND = 1 << 62  # every address
 
 
@@ -68,27 +68,36 @@ def coalesce(footprint: Record, access: Record, step: Record, addresses: Array) 
         enabled &= (1 << 8 * access.matrices) - 1
     lowest, highest = _extent(lanes, enabled)
     _sort_lanes_by_space(footprint, lanes, enabled, lowest, highest)
-    footprint.line_count = footprint.global_sectors = footprint.global_wavefronts = (
-        footprint.shared_wavefronts
-    ) = 0
+    footprint.line_count = footprint.global_sectors = footprint.shared_wavefronts = 0
+    footprint.span_words = span_words = _words_between(lowest, highest)
     if footprint.global_lanes:
         _gather_global(footprint, lanes, access.width_bytes, highest - lowest)
-        footprint.global_wavefronts = _wavefronts(
-            footprint, access, lanes, footprint.global_lanes, lowest, highest
-        )
+        footprint.global_sectors = _mark_sectors(footprint)
     if footprint.local_lanes:
         _gather_local(footprint, lanes, access.width_bytes)
+        _mark_sectors(footprint)
     if footprint.shared_lanes:
         footprint.shared_wavefronts = _wavefronts(
-            footprint, access, lanes, footprint.shared_lanes, lowest, highest
+            footprint, access, lanes, footprint.shared_lanes, span_words
         )
     if access.role == Role.ASYNC_COPY:
         destinations = addresses[step.address_row + 1]
         lowest, highest = _extent(destinations, enabled)
-        written = _wavefronts(footprint, access, destinations, enabled, lowest, highest)
+        written = _wavefronts(footprint, access, destinations, enabled, _words_between(lowest, highest))
         # Data arrives a line at a time, so two lines cannot share a wavefront.
         narrow = access.width_bytes == WORD_BYTES
         footprint.shared_wavefronts = written + max(footprint.line_count - 1, 0) if narrow else written
+
+
+@inlined
+def global_wavefronts(footprint: Record, access: Record, lanes: Array) -> int:
+    """After `coalesce`, count the passes over L1's data banks, which are those of shared memory."""
+    return _wavefronts(footprint, access, lanes, footprint.global_lanes, footprint.span_words)
+
+
+@inlined
+def _words_between(lowest: int, highest: int) -> int:
+    return highest // WORD_BYTES - lowest // WORD_BYTES
 
 
 @inlined
@@ -125,7 +134,7 @@ def _add_to_space(footprint: Record, address: int, mask: int) -> None:
 
 @inlined
 def _gather_global(footprint: Record, lanes: Array, width_bytes: int, span_bytes: int) -> None:
-    remaining, count, highest, last, index = int(footprint.global_lanes), 0, -1, -1, 0
+    remaining, count, highest, top = int(footprint.global_lanes), 0, -1, 0
     if (
         span_bytes == (WARP_LANES - 1) * width_bytes
         and remaining == _ALL_LANES
@@ -137,15 +146,24 @@ def _gather_global(footprint: Record, lanes: Array, width_bytes: int, span_bytes
         address = lanes[lowest_bit(remaining)]
         remaining &= remaining - 1
         number = address // LINE_BYTES
-        # Addresses mostly rise, and then need no search.
-        index = pick(number == last, index, count)
-        if pick(number == last, _BEYOND, number) <= highest:
+        if number >= highest:  # addresses mostly rise, and then need no search
+            index = top = pick(number == highest, top, count)
+            highest = number
+        else:
             index = _find_line(footprint, count, number)
         count = _touch(footprint, count, index, address, width_bytes)
-        last, highest = number, max(highest, number)
     footprint.line_count = count
-    for i in range(count):
-        footprint.global_sectors += count_bits(footprint.lines[i].sectors)
+
+
+@inlined
+def _mark_sectors(footprint: Record) -> int:
+    """Give the number of sectors that the lines touch."""
+    count = 0
+    for i in range(footprint.line_count):
+        line = footprint.lines[i]
+        line.sectors = mask_equal(line.written, 0) ^ _ALL_SECTORS
+        count += count_bits(line.sectors)
+    return count
 
 
 @inlined
@@ -184,29 +202,21 @@ def _find_line(footprint: Record, count: int, number: int) -> int:
 def _touch(footprint: Record, count: int, index: int, address: int, width_bytes: int) -> int:
     """Add an access to one of `count` lines, or to a new one behind them. Give their new count."""
     spare, line = footprint.lines[count], footprint.lines[index]
-    spare.sectors = 0
     for sector in range(SECTORS_PER_LINE):
         spare.written[sector] = 0
     sector = address // SECTOR_BYTES % SECTORS_PER_LINE
     line.number = address // LINE_BYTES
-    line.sectors |= 1 << sector
     line.written[sector] |= (1 << width_bytes) - 1 << (address & SECTOR_BYTES - width_bytes)
     return count + (index == count)
 
 
 @inlined
-def _wavefronts(
-    footprint: Record, access: Record, lanes: Array, enabled: int, lowest: int, highest: int
-) -> int:
-    """Count the passes over 32 banks of one word that an access within these addresses needs."""
+def _wavefronts(footprint: Record, access: Record, lanes: Array, enabled: int, span_words: int) -> int:
+    """Count the passes over 32 banks of one word that an access needs."""
     # Lanes cannot share a word that each of them updates.
     merges = access.role != Role.ATOMIC and access.role != Role.REDUCTION
     # Words that lie closer together than there are banks cannot meet in one. That is the usual case.
-    if (
-        merges
-        and access.width_bytes <= WORD_BYTES
-        and 0 <= highest // WORD_BYTES - lowest // WORD_BYTES < WARP_LANES
-    ):
+    if merges and access.width_bytes <= WORD_BYTES and 0 <= span_words < WARP_LANES:
         return 1
     return _count_wavefronts(footprint, access, lanes, enabled, merges)
 
@@ -243,18 +253,22 @@ def _deepest_bank(footprint: Record, lanes: Array, part: int, word_shift: int, m
     bank_mask = (LINE_BYTES >> word_shift) - 1
     for bank in range(WARP_LANES):
         footprint.bank_depth[bank] = 0
-    deepest, highest, last = 0, -_BEYOND, -_BEYOND
-    while part:
-        word = lanes[lowest_bit(part)] >> word_shift
-        part &= part - 1
-        if merges and word == last:
-            continue
-        bank, last = word & bank_mask, word
-        depth = footprint.bank_depth[bank]
-        seen = depth - 1 if merges and word <= highest else -1
-        while seen >= 0 and footprint.bank_words[bank, seen] != word:
-            seen -= 1
-        if seen < 0:
-            footprint.bank_words[bank, depth], footprint.bank_depth[bank] = word, depth + 1
-            deepest, highest = max(deepest, depth + 1), max(highest, word)
+    remaining, highest, deepest = part, -_BEYOND, 0
+    while remaining:
+        lane = lowest_bit(remaining)
+        remaining &= remaining - 1
+        word = lanes[lane] >> word_shift
+        depth = footprint.bank_depth[word & bank_mask]
+        if word > highest or not (merges and depth and _is_repeated(lanes, part, lane, word_shift)):
+            footprint.bank_depth[word & bank_mask] = depth + 1
+            highest, deepest = max(highest, word), max(deepest, depth + 1)
     return deepest
+
+
+@inlined
+def _is_repeated(lanes: Array, part: int, lane: int, word_shift: int) -> bool:
+    """Say whether an earlier lane of the part asks for the same word. Near lanes are the likeliest to."""
+    earlier = lane - 1
+    while earlier >= 0 and ((lanes[earlier] ^ lanes[lane]) >> word_shift or not part >> earlier & 1):
+        earlier -= 1
+    return earlier >= 0
