@@ -36,16 +36,20 @@ def scramble(number: int) -> int:
 
 
 @inlined
+def _offset(number: int, places: int) -> int:
+    return scramble(quotient(number, places))
+
+
+@inlined
 def spread(number: int, places: int) -> int:
     """Pick a place, so that neighbours fill all places evenly and strides do not camp on one."""
-    return remainder(number + scramble(quotient(number, places)), places)
+    return remainder(number + _offset(number, places), places)
 
 
 @inlined
 def place_of(cache: Record, line: int) -> int:
-    """Lines go to sets as by `spread`. No digest is zero, which is that of an empty way."""
-    offset = scramble(quotient(line, cache.sets))
-    return remainder(line + offset, cache.sets) * _DIGESTS + (offset % _DIGESTS | 1)
+    """No digest is zero, which is that of an empty way."""
+    return spread(line, cache.sets) * _DIGESTS + (_offset(line, cache.sets) % _DIGESTS | 1)
 
 
 @inlined

@@ -31,7 +31,7 @@ CAUSE_BITS = STATE_BITS + SIGNATURE_BITS  # the key of a part of a stack has the
     MET_BARRIER,
     ICACHE_MISS,
     CONST_MISS,
-    ATOMIC,
+    MET_ATOMIC,
 ) = (1 << bit for bit in range(SIGNATURE_BITS))
 
 # Warp states, as Nsight Compute names them.

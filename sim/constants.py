@@ -21,6 +21,7 @@ TICKS = 1024  # of a cycle, for servers whose rate is not a whole number of cycl
 # would get blocks of one column of the grid, and hit in L1 far more than is measured.
 ROUND_ROTATION = 5
 
+MAX_CYCLES = 1 << 36  # a cycle shares its word with other fields
 MAX_INSTRUCTIONS = 1 << 17
 MAX_QUANTUM_CYCLES = 256
 AGENDA_SLOTS = 64
@@ -30,8 +31,10 @@ QUEUE_SLOTS = 2 * MAX_QUEUE_ENTRIES
 MAX_OPS = MAX_PENDING_LINES + MAX_SCHEDULERS * QUEUE_SLOTS + 2
 MAX_WAITING_BLOCKS = 4096
 MAX_STREAMS = MAX_SMS * MAX_BLOCKS_PER_SM + MAX_WAITING_BLOCKS
-MAX_MAIL = 12 * MAX_QUANTUM_CYCLES * MAX_SMS  # in a quantum
+HORIZON_SM_CYCLES = MAX_QUANTUM_CYCLES * MAX_SMS  # summed over the SMs, from one horizon to the next
+MAX_MAIL = 2 * 12 * HORIZON_SM_CYCLES  # each message may be moved once
 QUEUE_LINE_SLOTS = 2 * QUEUE_SLOTS * MAX_LINES  # also for the op that has left the queue
+LINES_PER_CYCLE = 4  # through the tag stage of L1
 NAMED_BARRIERS = 16
 RELEASE_HISTORY = 16
 # After the six ordinary scoreboards come Hopper's gsb0, and one that stands for the block's barrier.

@@ -5,9 +5,10 @@ from collections import Counter
 from cyclestack.errors import KernelFaultError
 from cyclestack.isa.program import Kernel
 from cyclestack.sim.causes import REASONS
-from cyclestack.sim.constants import NEVER, READY, TABLE_ROW
+from cyclestack.sim.constants import NEVER, READY
 from cyclestack.sim.machine import Machine
 from cyclestack.sim.returns import NO_RETURN_CYCLE
+from cyclestack.sim.warp_states import shown_wait
 
 
 def check_alive(machine: Machine, kernel: Kernel, cycle: int) -> None:
@@ -25,7 +26,8 @@ def check_alive(machine: Machine, kernel: Kernel, cycle: int) -> None:
             if scheduler["resident"] >> position & 1 and warp["phase"] == READY:
                 waits[warp["instruction"], "a full queue"] += 1
             elif scheduler["resident"] >> position & 1:
-                waits[warp["shown"] % TABLE_ROW, REASONS[warp["shown"] // TABLE_ROW]] += 1
+                instruction, reason = shown_wait(warp)
+                waits[instruction, REASONS[reason]] += 1
     listing = ", ".join(
         f"{warps} at pc {kernel.instructions[index].pc:#06x} on {reason}"
         for (index, reason), warps in waits.most_common()

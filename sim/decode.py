@@ -32,7 +32,7 @@ from cyclestack.traces.jit import Array
 from cyclestack.traces.trace import WARP_LANES
 
 # What issuing does. From PASS on, the instruction goes through the load-store unit, in order.
-COMPUTE, JUMP, RECONVERGE, EXIT, SLEEP, LOAD_CONSTANT = range(6)
+EXECUTE, JUMP, RECONVERGE, EXIT, SLEEP, LOAD_CONSTANT = range(6)
 PASS, LOAD, STORE, ATOMIC, REDUCE, COMMIT = range(6, 12)
 BARRIER_SYNC, BARRIER_DEFERRED, BARRIER_ARRIVE, FENCE_BLOCK, FENCE_GPU = range(12, 17)
 
@@ -50,7 +50,7 @@ _ACTION_OF_ROLE = {
     Role.EXIT: EXIT,
     Role.SLEEP: SLEEP,
 }
-_ATOMIC_EVENT = dict.fromkeys((ATOMIC, REDUCE), causes.ATOMIC)
+_ATOMIC_EVENT = dict.fromkeys((ATOMIC, REDUCE), causes.MET_ATOMIC)
 _OFF_CHIP = (Space.GLOBAL, Space.LOCAL, Space.GENERIC, Space.TEXTURE)
 _DRAINING_STALL_CYCLES = 33
 _WIDE_RESULT_STALL_CYCLES, _WIDE_RESULT_EXTRA_CYCLES = 6, 4
@@ -70,8 +70,10 @@ def decode(kernel: Kernel, gpu: Gpu) -> Array:
         _check_runs_on(gpu, kernel, instruction, opcode)
         fields = _describe(instruction, opcode, gpu)
         fields["bank_reads"] = bank_reads(instruction, opcode, cached)
-        rows.append(tuple(fields.get(name, 0) for name in STATIC.names or ()))
-    code = np.array(rows, STATIC)
+        rows.append(fields)
+    code = np.zeros(len(rows), STATIC)
+    for name in rows[0]:
+        code[name] = [fields[name] for fields in rows]
     needs = np.column_stack([code[name] for name in ("queue", "unit", "other_unit", "obstacle_reasons")])
     code["gate"] = np.unique(needs, axis=0, return_inverse=True)[1].ravel()
     return code
@@ -112,10 +114,12 @@ def _describe(instruction: Instruction, opcode: OpcodeClass, gpu: Gpu) -> dict[s
         "latency": latency_cycles(opcode, unit, gpu),
         "dispatch_ticks": round(_dispatch_cycles(instruction, action, unit, gpu) * TICKS),
         "most_lines": WARP_LANES * (words if opcode.space in (Space.LOCAL, Space.GENERIC) else 1),
-        "loaded_words": min(words, 127) if opcode.role is Role.LOAD else 0,
+        "loaded_words": words if opcode.role is Role.LOAD else 0,
         "constant_line": constant_line,
         "reads_constant": constant_line != NONE and action != LOAD_CONSTANT,
         "bypasses_l1": _bypasses_l1(instruction),
+        "barrier_id": 0,
+        "count": 0,
     }
     return fields | _gate(action, unit, off_chip) | _synchronisation(instruction, opcode, wait_mask, gpu)
 
@@ -168,8 +172,8 @@ def _action(instruction: Instruction, opcode: OpcodeClass) -> int:
         return FENCE_GPU if {"GPU", "SYS", "VC", "GL"} & set(instruction.modifiers) else FENCE_BLOCK
     if opcode.latency is Latency.SPECIAL_REGISTER:
         # Only the registers that differ between lanes come by way of the load-store unit.
-        return PASS if _PER_LANE_REGISTER.search(instruction.text) else COMPUTE
-    return _ACTION_OF_ROLE.get(opcode.role, PASS if opcode.pipe is Pipe.LSU else COMPUTE)
+        return PASS if _PER_LANE_REGISTER.search(instruction.text) else EXECUTE
+    return _ACTION_OF_ROLE.get(opcode.role, PASS if opcode.pipe is Pipe.LSU else EXECUTE)
 
 
 def _constant_line(instruction: Instruction) -> int:

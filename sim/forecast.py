@@ -1,10 +1,11 @@
-"""Lists the host memory that an SM is likely to use in its next quantum. Nothing here changes a result."""
+"""Lists the host memory that an SM is likely to use in its next turn. Nothing here changes a result."""
 
 from cyclestack.sim.agenda import warps_to_wake
 from cyclestack.sim.cache import tags_address, way_address
-from cyclestack.sim.constants import NEVER, NONE, QUEUE_SLOTS
+from cyclestack.sim.constants import NEVER, NONE
 from cyclestack.sim.fetch import INSTRUCTIONS_PER_LINE
 from cyclestack.sim.layout import offset_bytes
+from cyclestack.sim.op_queue import queued_op
 from cyclestack.sim.queued_lines import queued_line
 from cyclestack.sim.returns import head_due, head_of
 from cyclestack.sim.sm_records import LSU, SCHEDULER, SM, WARP
@@ -22,17 +23,17 @@ ENTRY_BYTES = 2 * HOST_LINE_BYTES  # that one address in the list stands for
 RETURN_QUEUES_BYTES = offset_bytes(LSU, "store_acks") - offset_bytes(LSU, "tournament")
 
 _FEWEST_SMS = 12  # fewer stay in the host's cache together
-_FEWEST_ISSUES = 12  # in a quantum, for the list to pay
+_FEWEST_ISSUES = 12  # in a turn, for the list to pay
 _WARP_BYTES = offset_bytes(WARP, "born")
 _SCHEDULER_BYTES = offset_bytes(SCHEDULER, "gate_warps") + HOST_LINE_BYTES
 _SM_BYTES = offset_bytes(SM, "lsu") + offset_bytes(LSU, "tournament") + HOST_LINE_BYTES
-# About as many as a quantum uses.
+# About as many as a turn uses.
 _SPARES, _QUEUED_LINES, _CODE_LINES, _CONSTANT_LINES = 8, 32, 16, 16
 
 
 @compiled
 def list_needs(machine: Record, sm: Record, pool: Array, issues: int, until_cycle: int) -> None:
-    """Call after a quantum with so many issues. The next one ends at `until_cycle`."""
+    """Call after a turn with so many issues. The next one is taken to end at `until_cycle`."""
     hardware, lsu = machine.hardware, sm.lsu
     sm.expected_count = 0
     if issues < _FEWEST_ISSUES or hardware.sms < _FEWEST_SMS or not IS_COMPILED:
@@ -55,7 +56,7 @@ def list_needs(machine: Record, sm: Record, pool: Array, issues: int, until_cycl
 
 @compiled
 def _list_lasting_needs(machine: Record, sm: Record) -> int:
-    """List what every quantum uses, and give the number of entries. They stay at the start of the list."""
+    """List what every turn uses, and give the number of entries. They stay at the start of the list."""
     hardware, code_lines = machine.hardware, machine.instructions // INSTRUCTIONS_PER_LINE + 1
     # Pages first, so that the host looks them up side by side.
     for number in range(hardware.schedulers):
@@ -134,7 +135,7 @@ def _expect_load_store_unit(machine: Record, sm: Record) -> None:
 
 @inlined
 def _expect_returns(machine: Record, sm: Record, until_cycle: int) -> tuple[int, int]:
-    """Give the return queues from which a line comes in the next quantum, and those that take longer."""
+    """Give the return queues from which a line comes in the next turn, and those that take longer."""
     lsu, returning, stuck = sm.lsu, 0, 0
     _expect_bytes(sm, address_of(lsu.tournament), RETURN_QUEUES_BYTES)
     for queue in range(machine.hardware.return_queues):
@@ -164,11 +165,11 @@ def _expect_queued_lines(machine: Record, sm: Record, scheduler: Record) -> None
 
 @inlined
 def _expect_queue(machine: Record, sm: Record, scheduler: Record) -> int:
-    """Take it to move about as far as in the last quantum. Give the warps that it will then not hold up."""
-    ops = scheduler.queue_head - scheduler.last_quantum_head + 1
-    scheduler.last_quantum_head, warps = scheduler.queue_head, 0
+    """Take it to move about as far as in the last turn. Give the warps that it will then not hold up."""
+    ops = scheduler.queue_head - scheduler.last_turn_head + 1
+    scheduler.last_turn_head, warps = scheduler.queue_head, 0
     for place in range(scheduler.queue_head, min(scheduler.queue_tail, scheduler.queue_head + ops + 1)):
-        op = sm.ops[scheduler.queue[place % QUEUE_SLOTS]]
+        op = queued_op(sm, scheduler, place)
         _expect(sm, address_of(op))
         warps |= 1 << op.position
         if place == scheduler.queue_head:

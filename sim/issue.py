@@ -9,11 +9,11 @@ from cyclestack.sim.events import DIVERGENT_BRANCHES, PIPE_ISSUES, THREAD_INSTRU
 from cyclestack.sim.fetch import fetch_constant
 from cyclestack.sim.gates import leave_gate
 from cyclestack.sim.ledger import emit
-from cyclestack.sim.op_queue import enqueue
+from cyclestack.sim.op_queue import action_of, enqueue
 from cyclestack.sim.pool import take_word
 from cyclestack.sim.scoreboard import raise_scoreboard, resolve_scoreboard
 from cyclestack.sim.spans import end_shown_span
-from cyclestack.sim.words import ARRIVES, ENDS_SLICE, LINE_SHIFT, SPLIT, lanes_of, lines_of, wavefronts_of
+from cyclestack.sim.words import ENDS_SLICE, LINE_SHIFT, SPLIT, lanes_of, lines_of, wavefronts_of
 from cyclestack.traces.intrinsics import pick, quotient
 from cyclestack.traces.jit import Array, Record, compiled, inlined
 
@@ -34,7 +34,7 @@ def issue(machine: Record, sm: Record, pool: Array, scheduler: Record, warp: Rec
     raise_scoreboard(warp, static.read_barrier, static.scoreboard_reason, now)
     raise_scoreboard(warp, static.write_barrier, static.scoreboard_reason, now)
     if static.queue:
-        if static.action >= BARRIER_SYNC and (static.action >= FENCE_BLOCK or warp.step & ARRIVES):
+        if action_of(static, warp.step) >= BARRIER_SYNC:
             _synchronise(warp, static, now)
         enqueue(machine, sm, pool, scheduler, warp, static, now)
     else:

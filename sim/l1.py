@@ -6,6 +6,7 @@ from cyclestack.sim.constants import (
     FETCH_AND_UPDATE,
     IN_L1_AND_L2,
     IN_L2,
+    LINES_PER_CYCLE,
     MAX_WARPS,
     MERGED_WRITE,
     NEVER,
@@ -66,10 +67,23 @@ def request(machine: Record, sm: Record, op: Record, kind: int, slot: int, line:
 
 
 @inlined
-def access_line(machine: Record, sm: Record, op: Record, now: int) -> None:
-    lsu = sm.lsu
-    queued = queued_line(machine, sm, sm.schedulers[lsu.turn], op.first_line + lsu.line)
-    line, sectors, hits = queued.word >> LINE_SHIFT, queued.word & SECTOR_MASK, 0
+def access_lines(machine: Record, sm: Record, op: Record, now: int) -> None:
+    """Take as many of the op's lines as can pass in this cycle."""
+    lsu, accesses, sectors, hits = sm.lsu, 0, 0, 0
+    scheduler = sm.schedulers[lsu.turn]
+    while lsu.line < op.lines and accesses < LINES_PER_CYCLE and blocked_until(machine, lsu, op) <= now:
+        line, queued = lsu.line, queued_line(machine, sm, scheduler, op.first_line + lsu.line)
+        hits += count_bits(_access_line(machine, sm, op, queued, now))
+        sectors += count_bits(queued.word & SECTOR_MASK) * (lsu.line - line)
+        accesses += 1
+    emit(machine, L1_SECTOR_HITS, sm.index, op.instruction, now, hits)
+    emit(machine, L1_SECTOR_MISSES, sm.index, op.instruction, now, sectors - hits)
+
+
+@inlined
+def _access_line(machine: Record, sm: Record, op: Record, queued: Record, now: int) -> int:
+    """Give the sectors that hit. The op moves on to its next line, unless this one needs another packet."""
+    lsu, line, sectors, hits = sm.lsu, queued.word >> LINE_SHIFT, queued.word & SECTOR_MASK, 0
     if op.action == STORE:
         hits = _store(machine, sm, _way_of(sm, queued), op, queued.word % (1 << LINE_SHIFT), now)
     elif op.action != LOAD:
@@ -77,16 +91,14 @@ def access_line(machine: Record, sm: Record, op: Record, now: int) -> None:
         # Lanes that name the same word go to L2 one after the other.
         lsu.packets += 1
         if lsu.packets * op.lines < op.wavefronts:
-            return
+            return 0
         lsu.packets = 0
     elif machine.code[op.instruction].bypasses_l1:
         _read(machine, sm, op, line, sectors, now)
     else:
         hits = _load(machine, sm, _way_of(sm, queued), op, sectors, now)
     lsu.line += 1
-    emit(machine, L1_SECTOR_HITS, sm.index, op.instruction, now, count_bits(hits))
-    if hits != sectors:
-        emit(machine, L1_SECTOR_MISSES, sm.index, op.instruction, now, count_bits(sectors & ~hits))
+    return hits
 
 
 @inlined
@@ -161,5 +173,6 @@ def _take_store_credit(machine: Record, lsu: Record) -> int:
     """Credits are used in turn."""
     credit = int(lsu.store_credit)
     lsu.store_acks[credit] = NEVER
+    lsu.unanswered_stores += 1
     lsu.store_credit = credit + 1 if credit + 1 < machine.hardware.pending_stores else 0
     return credit

@@ -1,6 +1,6 @@
 """The sliced, write-back L2. Each slice is a server with a time of release."""
 
-from typing import TypeAlias
+from typing import NamedTuple
 
 from cyclestack.sim.cache import look_up, place_of, scramble, spread, tags_address, take_victim, way_address
 from cyclestack.sim.causes import L2_MISS
@@ -18,6 +18,7 @@ from cyclestack.sim.constants import (
 from cyclestack.sim.dram import read_dram, write_dram
 from cyclestack.sim.events import L2_DIRTIED, L2_READ_HITS, L2_READ_MISSES, L2_WRITES
 from cyclestack.sim.ledger import emit_early
+from cyclestack.sim.mail import has_answers
 from cyclestack.sim.other_sms import arrival, contended_ticks, left_to_others
 from cyclestack.sim.prefetching import prefetch_returns
 from cyclestack.sim.returns import next_return, prefetch_reply, take_reply, time_returns
@@ -30,13 +31,19 @@ _LINES_PER_HOME = 32  # consecutive lines that belong to one partition
 _SECTOR_WORDS = SECTOR_BYTES // WORD_BYTES
 _NOTABLY_SHARED_TICKS = int(NOTABLY_SHARED * TICKS)
 _STAGE_REQUESTS = 12
-_Arrays: TypeAlias = tuple[Array, Array]  # the tags and the ways, each with a row for each partition
+
+
+class _Arrays(NamedTuple):
+    """Each has a row for each partition."""
+
+    tags: Array
+    ways: Array
 
 
 @entry_point
 def serve_memory(machines: Array, sms: Array, tags: Array, ways: Array) -> None:
     """Answer a quantum's requests. No answer falls within the quantum."""
-    machine, l2, count = machines[0], (tags, ways), machines[0].request_count
+    machine, l2, count = machines[0], _Arrays(tags, ways), machines[0].request_count
     # Each goes through four stages, some requests apart, so that the host can fetch what the next one needs.
     for i in range(-3 * _STAGE_REQUESTS, count):
         if i + 3 * _STAGE_REQUESTS < count:
@@ -49,8 +56,9 @@ def serve_memory(machines: Array, sms: Array, tags: Array, ways: Array) -> None:
             _answer(machine, sms, l2, _request(machine, i))
     for index, sm in enumerate(sms):
         prefetch_returns(sms, index + 1)
-        time_returns(sm.lsu)
-        sm.lsu.next_cycle = min(sm.lsu.next_cycle, next_return(sm.lsu))
+        if sm.lsu.untimed_count and has_answers(machine, sm):
+            time_returns(sm.lsu)
+            sm.lsu.next_cycle = min(sm.lsu.next_cycle, next_return(sm.lsu))
 
 
 @inlined
@@ -97,6 +105,7 @@ def _answer(machine: Record, sms: Array, l2: _Arrays, request: Record) -> None:
     reply_at = done_ticks // TICKS + machine.hardware.l2_latency + distance
     if request.kind in (WRITE, UPDATE):
         lsu.store_acks[request.slot] = reply_at
+        lsu.unanswered_stores -= 1
         lsu.last_ack = max(lsu.last_ack, reply_at)
         lsu.next_cycle = min(lsu.next_cycle, reply_at)
     else:
@@ -112,7 +121,7 @@ def _serve(machine: Record, l2: _Arrays, request: Record) -> tuple[int, bool]:
         return _serve_at_home(machine, l2, request, sectors)
     # The near partition keeps a clean copy of what lives in the far one.
     number, instance, start, done = _enter_slice(machine, l2, request, near, sectors)
-    copy, far_ticks = l2[1][near, number], hardware.far_latency * TICKS
+    copy, far_ticks = l2.ways[near, number], hardware.far_latency * TICKS
     missing = sectors & ~copy.valid if request.kind == READ else sectors
     copy.valid |= sectors
     if missing and request.kind == READ and left_to_others(machine, request, hardware.partitions):
@@ -131,7 +140,7 @@ def _serve(machine: Record, l2: _Arrays, request: Record) -> tuple[int, bool]:
 @inlined
 def _serve_at_home(machine: Record, l2: _Arrays, request: Record, sectors: int) -> tuple[int, bool]:
     number, instance, start, done = _enter_slice(machine, l2, request, request.home, sectors)
-    way = l2[1][request.home, number]
+    way = l2.ways[request.home, number]
     is_ideal = machine.hardware.ideal & L2_MISS != 0
     ours = not is_ideal and not left_to_others(machine, request, 1)
     absent = 0 if request.kind == WRITE or is_ideal else sectors & ~way.valid
@@ -167,7 +176,7 @@ def _ready(way: Record, sectors: int) -> int:
 
 @inlined
 def _merge(machine: Record, l2: _Arrays, request: Record) -> None:
-    tags, ways = l2[0][request.home], l2[1][request.home]
+    tags, ways = l2.tags[request.home], l2.ways[request.home]
     number = look_up(machine.memory.l2[request.home], tags, ways, request.l2_place, request.line)
     if number != NONE:
         _write_words(machine, request, ways[number])
@@ -193,7 +202,7 @@ def _enter_slice(
 ) -> tuple[int, int, int, int]:
     """Queue at the line's slice and find it a way. Give the way, the slice, and the start and end ticks."""
     hardware, memory = machine.hardware, machine.memory
-    cache, tags, ways = memory.l2[partition], l2[0][partition], l2[1][partition]
+    cache, tags, ways = memory.l2[partition], l2.tags[partition], l2.ways[partition]
     instance = partition * hardware.slices_per_partition + request.slice
     start = done = max(memory.slice_free_ticks[instance], request.cycle * TICKS)
     packet_ticks = hardware.packet_ticks * (1 if request.kind == READ else 2)

@@ -11,7 +11,7 @@ from cyclestack.sim.charges import pay_debts
 from cyclestack.sim.constants import EXITING, FLUSH, NEVER, NONE, TICKS
 from cyclestack.sim.decode import BARRIER_ARRIVE, BARRIER_SYNC, COMMIT, FENCE_BLOCK, FENCE_GPU, REDUCE, STORE
 from cyclestack.sim.events import BARRIER_ARRIVALS, L1_REQUESTS, SHARED_WAVEFRONTS
-from cyclestack.sim.l1 import access_line, blocked_until, request
+from cyclestack.sim.l1 import access_lines, blocked_until, request
 from cyclestack.sim.ledger import emit
 from cyclestack.sim.op_queue import dequeue, next_op_due
 from cyclestack.sim.returns import await_line, next_return, take_return
@@ -19,7 +19,6 @@ from cyclestack.sim.scoreboard import resolve_scoreboard
 from cyclestack.traces.intrinsics import pick
 from cyclestack.traces.jit import Record, compiled, inlined
 
-_LINES_PER_CYCLE = 4
 _DATA_BACKLOG_CYCLES = 8  # how far the front may run ahead of the data banks
 _OPERAND_RELEASE_CYCLES = 7
 _PIPELINE_CYCLES = 3  # of a hit's latency, spent before the data banks are done
@@ -57,15 +56,13 @@ def _take_op(machine: Record, sm: Record, now: int) -> None:
 @inlined
 def _work_on_op(machine: Record, sm: Record, op: Record, now: int) -> int:
     """Give the cycle in which to go on, if the op stays at the front."""
-    lsu, accesses = sm.lsu, 0
-    while lsu.line < op.lines or op.action == COMMIT or op.action == FENCE_GPU:
-        free = blocked_until(machine, lsu, op)
-        if free > now or accesses == _LINES_PER_CYCLE:
-            return max(free, now + 1)
-        if lsu.line == op.lines:
-            break
-        access_line(machine, sm, op, now)
-        accesses += 1
+    lsu = sm.lsu
+    if op.lines:
+        access_lines(machine, sm, op, now)
+        if lsu.line < op.lines:
+            return max(blocked_until(machine, lsu, op), now + 1)
+    elif op.action in (COMMIT, FENCE_GPU) and blocked_until(machine, lsu, op) > now:
+        return blocked_until(machine, lsu, op)
     if op.action >= COMMIT:
         _synchronise(machine, sm, op, now)
     lsu.op = NONE

@@ -37,6 +37,13 @@ def enqueue(
 
 
 @inlined
+def action_of(static: Record, step: int) -> int:
+    """A warp arrives at a barrier with the last of its groups of lanes. The others just pass."""
+    passes = BARRIER_SYNC <= static.action <= BARRIER_ARRIVE and not step & ARRIVES
+    return PASS if passes else int(static.action)
+
+
+@inlined
 def _new_op(sm: Record, scheduler: Record, warp: Record, static: Record) -> Record:
     number, step = sm.lsu.free_op, warp.step
     op = sm.ops[number]
@@ -44,9 +51,7 @@ def _new_op(sm: Record, scheduler: Record, warp: Record, static: Record) -> Reco
     prefetch(sm.ops[op.next_free], 0)
     op.number, op.instruction, op.blame, warp.blame = number, warp.instruction, warp.blame, ~number
     op.scheduler, op.position, op.return_queue = scheduler.number, warp.position, warp.return_queue
-    op.action = (
-        PASS if BARRIER_SYNC <= static.action <= BARRIER_ARRIVE and not step & ARRIVES else static.action
-    )
+    op.action = action_of(static, step)
     op.lines, op.wavefronts, op.shared_wavefronts = (
         lines_of(step),
         wavefronts_of(step),
@@ -67,8 +72,13 @@ def _note_room(hardware: Record, scheduler: Record) -> None:
 
 
 @inlined
+def queued_op(sm: Record, scheduler: Record, place: int) -> Record:
+    return sm.ops[scheduler.queue[place % QUEUE_SLOTS]]
+
+
+@inlined
 def _head(sm: Record, scheduler: Record) -> Record:
-    return sm.ops[scheduler.queue[scheduler.queue_head % QUEUE_SLOTS]]
+    return queued_op(sm, scheduler, scheduler.queue_head)
 
 
 @inlined

@@ -1,6 +1,6 @@
 """Brings an SM's state into the host's cache while the SM before it runs. Nothing here changes a result.
 
-The other SMs push that state out between two quanta, and the host drops prefetches that come in a burst. So
+The other SMs push that state out between two turns, and the host drops prefetches that come in a burst. So
 the list of `forecast.py` is asked for a little at a time.
 """
 
@@ -15,7 +15,7 @@ from cyclestack.traces.intrinsics import (
 )
 from cyclestack.traces.jit import Array, Record, inlined
 
-_ENTRIES_PER_STEP = 8
+_ENTRIES_PER_STEP = 4
 _LIST_AHEAD_BYTES = 5 * HOST_LINE_BYTES  # the list is not in the cache either
 _COUNT_OFFSET = offset_bytes(SM, "expected_count")
 

@@ -5,6 +5,7 @@ Arrays have fixed capacities and run-time counts; pages that nothing touches cos
 
 from cyclestack.models.gpu import (
     MAX_SLICES,
+    MAX_SMS,
 )
 from cyclestack.sim.causes import REASONS
 from cyclestack.sim.constants import (
@@ -80,6 +81,9 @@ MAIL = in_whole_lines(
     *ints("kind sm home slice", INT16),
 )
 
+# An SM's mail that is still to be served. That of the quantum ends at `due_stop`.
+OUTBOX = record(*ints("first due_stop stop"))
+
 DISPATCHER = record(
     *ints("cursor blocks dispatched completed free_ticks waiting_tail last_exit refill_stream"),
     table("waiting", MAX_WAITING_BLOCKS),  # streams of the blocks that come next
@@ -120,15 +124,19 @@ MACHINE = record(
     table("warp_states", len(REASONS) * TABLE_ROW, 2),  # all cycles, and those with no issue
     ("stacks", STACK_ENTRY, (STACK_SLOTS,)),  # a hash table
     ("hardware", HARDWARE),
-    *ints("""instructions issued mail_count request_count sorted_count
+    *ints("""instructions issued mail_count collected_cycle request_count sorted_count
         log_count early_count span_count records_spans stack_count"""),
     table("first_counters", len(EVENTS)),
+    ("outboxes", OUTBOX, (MAX_SMS,)),
+    table("resume_cycles", MAX_SMS),  # see `sm.py`
+    table("due_sms", MAX_SMS),
     table("mail_starts", 2 * MAX_QUANTUM_CYCLES + 1),
     ("dispatcher", DISPATCHER),
     ("memory", MEMORY),
     ("shared", SHARED, (MAX_INSTRUCTIONS,)),
     table("tallies", len(EVENTS), TABLE_ROW),
     table("stack_order", STACK_SLOTS, dtype=INT32),  # the slots in use, the oldest first
+    table("postmarks", MAX_MAIL),  # twice the cycle, plus one if it goes to the dispatcher
     table("mail_order", MAX_MAIL, dtype=INT32),
     ("log", OCCURRENCE, (LOG_ROWS,)),
     ("early", OCCURRENCE, (LOG_ROWS,)),  # events that are known before their cycle

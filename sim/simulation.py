@@ -1,8 +1,7 @@
-"""One launch under SimPy, which owns time. The memory system, the dispatcher and each SM are processes."""
+"""One launch under SimPy, which owns time. The memory system, the dispatcher and the SMs are processes."""
 
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
-from itertools import count
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -10,7 +9,7 @@ import simpy
 
 from cyclestack.errors import InputError
 from cyclestack.models.gpu import Gpu
-from cyclestack.sim.constants import LOG_ROWS, NEVER, SPAN_ROWS, STACK_SLOTS
+from cyclestack.sim.constants import HORIZON_SM_CYCLES, LOG_ROWS, MAX_CYCLES, NEVER, SPAN_ROWS, STACK_SLOTS
 from cyclestack.sim.counters.readout import Readout
 from cyclestack.sim.deadlock import check_alive
 from cyclestack.sim.decode import decode
@@ -23,16 +22,16 @@ from cyclestack.sim.mail import collect_mail
 from cyclestack.sim.occupancy import occupancy
 from cyclestack.sim.plan import Plan
 from cyclestack.sim.recording import Recording
-from cyclestack.sim.sm import advance_sm
+from cyclestack.sim.sm import advance_sms
 from cyclestack.sim.supply import Supply
 from cyclestack.sim.timeline import Timeline
-from cyclestack.traces.jit import Array, specialised
+from cyclestack.traces.jit import Array
 from cyclestack.traces.trace import Trace
 
 Process: TypeAlias = Generator[simpy.Event, Any, None]
 
-_BATCH_ROWS = 1 << 18
-_QUANTA_PER_CHECK = 1024
+_BATCH_ROWS = 1 << 16
+_CYCLES_PER_CHECK = 1 << 17
 
 
 class Observer(Protocol):
@@ -69,7 +68,8 @@ class Simulation:
         self._quantum_cycles = min(quantum_cycles or NEVER, self.machine.quantum_cycles)
         self._supply = Supply(self.machine, trace, plan.open(trace), plan.blocks)
         self._checkpoints: list[Recording] = []
-        self._start_cycle = self._end_cycle = 0
+        self._start_cycle = self._end_cycle = self._horizon_cycle = 0
+        self._is_in_step = True  # no SM is ahead of the clock
         self._tick: simpy.Event = self.env.timeout(0)
 
     @property
@@ -89,22 +89,24 @@ class Simulation:
         self.env.process(self._memory_system())
         self.env.process(self._recorder())
         self.env.process(self._dispatcher())
-        machine = self.machine
-        advance = specialised(advance_sm, machine.states, machine.sms, 0, self._supply.pool, 0)
-        for index in range(len(machine.sms)):
-            self.env.process(self._sm(index, advance))
+        self.env.process(self._sms())
         self.env.run(until=self.finished)
         self._hand_over(NEVER)
         final = Recording.of(self.machine, int(self.machine.state.dispatcher.last_exit))
         return Timing(final, self._checkpoints, self._supply.counts)
 
     def _clock(self) -> Process:
-        """Open each quantum. All processes share its one timeout, which spares SimPy's queue."""
+        """Open each quantum. The SMs may run ahead of it up to the horizon, where all are in step again."""
         longest = self.machine.quantum_cycles
+        # A checkpoint needs all SMs in step, and may fall due after any quantum.
+        quanta = 1 if self.plan.checkpoints else HORIZON_SM_CYCLES // (longest * len(self.machine.sms))
         while True:
-            collect_mail(self.machine.states, self.machine.sms, self._start_cycle, self._end_cycle)
+            collect_mail(self.machine.states, self._end_cycle)
             self._start_cycle = start = self._end_cycle
             self._end_cycle = min(start + self._quantum_cycles, start - start % longest + longest)
+            self._is_in_step = start == self._horizon_cycle
+            if self._is_in_step:
+                self._horizon_cycle += quanta * longest
             self._tick = self.env.timeout(self._end_cycle - start)
             yield self._tick
 
@@ -117,7 +119,8 @@ class Simulation:
     def _dispatcher(self) -> Process:
         machine, supply = self.machine, self._supply
         completed = machine.states["dispatcher"]["completed"]
-        for quantum in count(1):
+        checked_cycle = 0
+        while True:
             while need := dispatch(machine.states, machine.sms, supply.pool):
                 if need == NEEDS_BLOCKS:
                     supply.start_blocks()
@@ -126,14 +129,25 @@ class Simulation:
             if completed[0] == len(self.plan.blocks):
                 self.finished.succeed()
                 return
-            if quantum % _QUANTA_PER_CHECK == 0:
-                check_alive(machine, self.trace.kernel, self._start_cycle)
+            if self._is_in_step and self._horizon_cycle > checked_cycle + _CYCLES_PER_CHECK:
+                checked_cycle = self._start_cycle
+                self._check_progress()
             yield self._tick
 
-    def _sm(self, index: int, advance: Callable[..., None]) -> Process:
+    def _check_progress(self) -> None:
+        kernel = self.trace.kernel
+        if self._horizon_cycle + _CYCLES_PER_CHECK >= MAX_CYCLES:
+            raise InputError(
+                f"{kernel.origin}: {kernel.name} runs for more than the {MAX_CYCLES:,} cycles that can be "
+                "timed; shorten the launch"
+            )
+        check_alive(self.machine, kernel, self._start_cycle)
+
+    def _sms(self) -> Process:
+        """A process for each SM would pass through the interpreter after every hundred instructions."""
         states, sms, supply = self.machine.states, self.machine.sms, self._supply
         while True:
-            advance(states, sms, index, supply.pool, self._end_cycle)
+            advance_sms(states, sms, supply.pool, self._end_cycle, self._horizon_cycle)
             yield self._tick
 
     def _recorder(self) -> Process:
@@ -143,10 +157,10 @@ class Simulation:
         due = [*self.plan.checkpoints, NEVER]
         held_back = 0
         while True:
-            if logged[0] + early[0] > held_back + _BATCH_ROWS or spanned[0] > _BATCH_ROWS:
+            if self._is_in_step and max(logged[0] + early[0] - held_back, spanned[0]) > _BATCH_ROWS:
                 self._hand_over(self._start_cycle)
                 held_back = int(early[0])
-            while issued[0] >= due[0] and self._start_cycle % self.machine.quantum_cycles == 0:
+            while self._is_in_step and issued[0] >= due[0]:
                 self._checkpoints.append(Recording.of(self.machine, self._start_cycle))
                 due.pop(0)
             yield self._tick

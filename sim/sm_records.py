@@ -85,7 +85,7 @@ SCHEDULER = aligned(
     *ints("""number instance positions resident waiting
         accounted idle_cycles share share_step share_remainder oldest_warp spare_warps
         last_warp running used_gates parked_gates throttled dispatch_free dispatch_debt l0_fills
-        queue_head queue_tail last_quantum_head global_queued lines_base lines_head lines_tail"""),
+        queue_head queue_tail last_turn_head global_queued lines_base lines_head lines_tail"""),
     table("bank_free", 2),
     table("obstacles", MAX_GATES, dtype=INT8),
     HOST_LINE_BYTES,
@@ -124,7 +124,7 @@ RETURN = record(
 LSU = in_whole_lines(
     *ints("""next_cycle op line packets front_free turn op_queues_used free_op
         data_free_ticks request_free_ticks reply_free_ticks
-        tickets returns_pending free_return untimed_count store_credit last_ack"""),
+        tickets returns_pending free_return untimed_count store_credit unanswered_stores last_ack"""),
     HOST_LINE_BYTES,
     table("op_due", MAX_SCHEDULERS),  # when each scheduler's queue can next give an op
     table("op_queue_free", MAX_SCHEDULERS),
@@ -143,9 +143,9 @@ _MOST_HELD_SPANS = 8  # its own fetch and issue, and the few later instructions 
 
 ARRIVAL = record(*ints("cycle stream"))
 
-# What a quantum uses lies close together, since the host takes long to find each page again.
+# What one turn of an SM uses lies close together, since the host takes long to find each page again.
 SM = aligned(
-    *ints("index now upcoming next_arrival first_mail last_mail expected_count always_expected"),
+    *ints("index now upcoming next_arrival question_cycle expected_count always_expected"),
     *ints("arrivals_head arrivals_tail launch_free_ticks spare_blocks next_scheduler seats_reserved"),
     ("l1", CACHE),
     HOST_LINE_BYTES,

@@ -3,15 +3,14 @@
 from typing import get_args
 
 from cyclestack.models.gpu import MAX_WARPS_PER_SCHEDULER, WarpPolicy
-from cyclestack.sim.constants import MAX_WARPS_PER_BLOCK
+from cyclestack.sim.constants import MAX_CYCLES, MAX_WARPS_PER_BLOCK
 from cyclestack.traces.intrinsics import lowest_bit, pick
 from cyclestack.traces.jit import Record, inlined
 
 WARP_POLICIES = get_args(WarpPolicy)
 _OLDEST_BLOCK, _GREEDY_YOUNGEST, _GREEDY_OLDEST, _ROUND_ROBIN = range(len(WARP_POLICIES))
-_CYCLES = 1 << 36
 _BLOCKS = 1 << 21
-_LAST_ISSUE = (_CYCLES - 1) * MAX_WARPS_PER_SCHEDULER  # the bits of a place that hold that cycle
+_LAST_ISSUE = (MAX_CYCLES - 1) * MAX_WARPS_PER_SCHEDULER  # the bits of a place that hold that cycle
 
 
 @inlined
@@ -19,7 +18,7 @@ def note_birth(policy: int, scheduler: Record, warp: Record, now: int) -> None:
     """Give a warp its place in the order. It counts as having just issued."""
     place = block = warp.block_serial % _BLOCKS
     if policy == _OLDEST_BLOCK:
-        place = block * _CYCLES
+        place = block * MAX_CYCLES
     elif policy == _GREEDY_YOUNGEST:
         place = (_BLOCKS - block) * MAX_WARPS_PER_BLOCK - warp.rank
     elif policy == _ROUND_ROBIN:

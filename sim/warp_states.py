@@ -31,10 +31,17 @@ def enter_wait(
 
 
 @inlined
+def shown_wait(warp: Record) -> tuple[int, int]:
+    """Give the instruction and the reason of the wait that the warp last entered."""
+    return warp.shown % TABLE_ROW, warp.shown // TABLE_ROW
+
+
+@inlined
 def leave_wait(machine: Record, scheduler: Record, warp: Record, now: int) -> None:
     add_pair(machine.warp_states, warp.shown, _LEAVE, now, scheduler.idle_cycles)
     if machine.records_spans:
-        end_shown_span(machine, warp, warp.shown % TABLE_ROW, warp.shown // TABLE_ROW, now)
+        instruction, reason = shown_wait(warp)
+        end_shown_span(machine, warp, instruction, reason, now)
 
 
 @inlined
@@ -89,6 +96,5 @@ def close_states(machines: Array, sms: Array, cycle: int, waits: Array, ready: A
                         ready[warp.instruction], scheduler, warp.gate, _LEAVE, cycle, idle_cycles
                     )
                 else:
-                    add_pair(
-                        waits[warp.shown % TABLE_ROW], warp.shown // TABLE_ROW, _LEAVE, cycle, idle_cycles
-                    )
+                    instruction, reason = shown_wait(warp)
+                    add_pair(waits[instruction], reason, _LEAVE, cycle, idle_cycles)

@@ -49,6 +49,9 @@ def _compile_callee(function: Function, **options: bool) -> Function:
         # Numba would compile it again for each constant and each width of integer that a caller passes.
         resolve = dispatcher.get_call_template
         dispatcher.get_call_template = lambda args, kws: resolve([*map(_widened, args)], kws)
+        # The machine code has no wrapper for Python, so a call from there runs the source.
+        dispatcher._insert = lambda *_: None
+        dispatcher._compile_for_args = lambda *_, **__: function
     return cast(Function, dispatcher)
 
 
@@ -58,7 +61,7 @@ def _widened(kind: Any) -> Any:
 
 
 def compiled(function: Function) -> Function:
-    """Compile a function that only compiled code calls."""
+    """Compile a function for compiled code to call."""
     return _compile_callee(function)
 
 
@@ -73,13 +76,6 @@ def entry_point(function: Function) -> Function:
     if IS_COMPILED:
         dispatcher._cache = _SourceKeyedCache(function)
     return cast(Function, dispatcher)
-
-
-def specialised(function: Function, *arguments: Any) -> Function:
-    """Give an entry point's code for arguments of exactly these types, which calls then do not check."""
-    if not IS_COMPILED:
-        return function
-    return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, arguments))))
 
 
 def callback(function: Callable[..., None], argument_types: tuple[Any, ...]) -> Any:

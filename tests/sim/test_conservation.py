@@ -12,7 +12,7 @@ import pytest
 from generated_kernels import fingerprint, generated
 
 from cyclestack.sim.causes import REASONS, SELECTED
-from cyclestack.sim.constants import UNIT
+from cyclestack.sim.constants import NEVER, UNIT
 from cyclestack.sim.records import SHOWN
 from cyclestack.sim.simulate import PlannedLaunch, simulate
 from cyclestack.sim.simulation import Simulation
@@ -62,13 +62,59 @@ def test_results_depend_neither_on_the_quantum_nor_on_the_run(seed):
     assert set(first.warp_states["reason"]) <= set(REASONS)
 
 
+def logged_run(trace, gpu, plan, quantum_cycles=None):
+    """Give the results, and the event log with each counter's rows in the order of their coming."""
+    simulation, batches, ends = Simulation(trace, gpu, plan, quantum_cycles), [], [0]
+
+    def keep(events, until_cycle):
+        assert ((events["cycle"] >= ends[-1]) & (events["cycle"] < until_cycle)).all()
+        batches.append(events.copy())
+        ends.append(until_cycle)
+
+    simulation.event_listeners.append(keep)
+    final, log = simulation.run().final, np.concatenate(batches)
+    results = final.cycles, sorted(final.stack_units), final.warp_states.tolist()
+    return results, log[np.argsort(log["counter"], kind="stable")].tolist()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_results_and_events_do_not_depend_on_running_ahead(seed, monkeypatch):
+    monkeypatch.setattr("cyclestack.sim.simulation._BATCH_ROWS", 100)
+    monkeypatch.setattr("cyclestack.sim.simulation.HORIZON_SM_CYCLES", 1 << 11 + seed % 3)
+    trace, gpu = generated(seed)
+    gpu = gpu.override({"l1.pending_stores": (5, 6, 40)[seed % 3]})
+    plan = PlannedLaunch.of(trace, gpu, None).plan
+    in_step = replace(plan, checkpoints=(NEVER,))
+    assert logged_run(trace, gpu, plan) == logged_run(trace, gpu, in_step)
+
+
+def test_an_sm_runs_ahead_of_the_clock_unless_a_checkpoint_may_come():
+    trace, gpu = generated(3)
+    plan = PlannedLaunch.of(trace, gpu, None).plan
+
+    def longest_lead_quanta(plan):
+        simulation, leads = Simulation(trace, gpu, plan), []
+
+        def watch():
+            while True:
+                leads.append(simulation.machine.sms["now"].max() - simulation.env.now)
+                yield simulation.env.timeout(50)
+
+        simulation.env.process(watch())
+        simulation.run()
+        return max(leads) / simulation.machine.quantum_cycles
+
+    assert longest_lead_quanta(replace(plan, checkpoints=(NEVER,))) < 1 < longest_lead_quanta(plan)
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_results_do_not_depend_on_what_is_prefetched(seed):
-    # Only a GPU of many SMs prefetches, and only after a quantum with many issues.
+    # Only a GPU of many SMs prefetches, and only after a turn with many issues.
     trace, gpu = generated(seed, most_trips=8, most_blocks=200)
     gpu = gpu.override({"sm_count": 12})
-    (prefetched,), (plain,) = simulate([trace], gpu), simulate([trace], gpu, quantum_cycles=2)
-    assert fingerprint(prefetched) == fingerprint(plain)
+    plan = PlannedLaunch.of(trace, gpu, None).plan
+    in_short_turns = replace(plan, checkpoints=(NEVER,))
+    assert logged_run(trace, gpu, plan) == logged_run(trace, gpu, in_short_turns, quantum_cycles=2)
 
 
 @pytest.mark.parametrize("seed", range(12))

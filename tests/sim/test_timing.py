@@ -193,3 +193,10 @@ def test_a_stuck_engine_says_what_its_warps_wait_for():
         KernelFaultError, match=r"stuck by cycle .* waiting: 2 at pc 0x0040 on long_scoreboard"
     ):
         timed(lines, small_gpu(), block=64, observers=[SimpleNamespace(attach=take_all_credits)])
+
+
+def test_a_launch_too_long_for_the_clock_is_refused(monkeypatch):
+    monkeypatch.setattr("cyclestack.sim.simulation.MAX_CYCLES", 1 << 20)
+    assert timed([op("NANOSLEEP 0x40000")], small_gpu()).cycles > 1 << 17
+    with pytest.raises(InputError, match="more than the 1,048,576 cycles that can be timed"):
+        timed([op("NANOSLEEP 0x40000")] * 8, small_gpu())

@@ -1,5 +1,6 @@
 """Our changes to Numba's compiler give what Python gives."""
 
+import numba
 import numpy as np
 
 from cyclestack.traces.intrinsics import (
@@ -15,7 +16,7 @@ from cyclestack.traces.intrinsics import (
     quotient,
     remainder,
 )
-from cyclestack.traces.jit import entry_point, record
+from cyclestack.traces.jit import compiled, entry_point, record
 
 
 def arithmetic(values, results):
@@ -69,3 +70,13 @@ def test_vector_operations_and_unsigned_division():
     entry_point(on_rows)(copies, results)
     np.testing.assert_array_equal(results, expected)
     np.testing.assert_array_equal(copies, rows)
+
+
+def test_python_can_call_a_function_that_was_compiled_as_a_callee():
+    @compiled
+    def twice(number):
+        return 2 * number
+
+    assert twice(4) == 8
+    assert numba.njit(lambda number: twice(number) + 1)(4) == 9
+    assert twice(5) == 10
