@@ -98,8 +98,9 @@ class Simulation:
     def _clock(self) -> Process:
         """Open each quantum. The SMs may run ahead of it up to the horizon, where all are in step again."""
         longest = self.machine.quantum_cycles
-        # A checkpoint needs all SMs in step, and may fall due after any quantum.
-        quanta = 1 if self.plan.checkpoints else HORIZON_SM_CYCLES // (longest * len(self.machine.sms))
+        # A checkpoint may fall due after any quantum, and the spans of many quanta would not fit their log.
+        keeps_step = self.plan.checkpoints or self.span_listeners
+        quanta = 1 if keeps_step else HORIZON_SM_CYCLES // (longest * len(self.machine.sms))
         while True:
             collect_mail(self.machine.states, self._end_cycle)
             self._start_cycle = start = self._end_cycle

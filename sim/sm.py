@@ -1,4 +1,4 @@
-"""The SMs, each advanced by a quantum or more. Its schedulers step together, only in cycles on its agenda.
+"""Advances the SMs. The schedulers of one step together, and only in cycles on its agenda.
 
 An SM that awaits no answer runs on beyond the quantum, while its state is in the host's cache, and then rests
 until the clock has caught up. Its mail is still served in the quantum of its own cycle.

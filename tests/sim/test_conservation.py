@@ -88,12 +88,13 @@ def test_results_and_events_do_not_depend_on_running_ahead(seed, monkeypatch):
     assert logged_run(trace, gpu, plan) == logged_run(trace, gpu, in_step)
 
 
-def test_an_sm_runs_ahead_of_the_clock_unless_a_checkpoint_may_come():
+def test_an_sm_runs_ahead_of_the_clock_unless_checkpoints_or_spans_are_wanted():
     trace, gpu = generated(3)
     plan = PlannedLaunch.of(trace, gpu, None).plan
 
-    def longest_lead_quanta(plan):
+    def longest_lead_quanta(plan, *span_listeners):
         simulation, leads = Simulation(trace, gpu, plan), []
+        simulation.span_listeners += span_listeners
 
         def watch():
             while True:
@@ -105,6 +106,7 @@ def test_an_sm_runs_ahead_of_the_clock_unless_a_checkpoint_may_come():
         return max(leads) / simulation.machine.quantum_cycles
 
     assert longest_lead_quanta(replace(plan, checkpoints=(NEVER,))) < 1 < longest_lead_quanta(plan)
+    assert longest_lead_quanta(plan, len) < 1
 
 
 @pytest.mark.parametrize("seed", range(12))
