@@ -21,7 +21,9 @@ def regions(blocks: Sequence[BasicBlock]) -> dict[int, Region]:
     found = {}
     for number, meeting in enumerate(_immediate_post_dominators(edges)):
         if len(edges[number]) > 1:
-            cut = [() if other == meeting else targets for other, targets in enumerate(edges)]
+            cut = edges.copy()
+            if meeting is not None:
+                cut[meeting] = ()
             seen: set[int] = set()
             joins: set[int] = set()
             for side in (reachable(cut, [start]) for start in edges[number]):

@@ -9,14 +9,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from cyclestack.analysis.idle_lanes import branch_losses, branch_span
+from cyclestack.analysis.idle_lanes import branch_losses, branch_spans
 from cyclestack.errors import InputError
 from cyclestack.isa.cfg import BasicBlock, basic_blocks, block_numbers
 from cyclestack.isa.instructions import parse_instruction
 from cyclestack.isa.opcode_classes import Role
 from cyclestack.isa.opcodes import classify
 from cyclestack.isa.program import Instruction
-from cyclestack.isa.reconvergence import regions
 from cyclestack.isa.uniformity import is_branch, shows_its_operands, uniform_branches
 from cyclestack.measure.blame.stacks import measured_stacks
 from cyclestack.measure.measurement import Measurement
@@ -105,17 +104,15 @@ def _map(
     executed, lanes, enabled, divergences = table.reindex(columns=_COUNTS, fill_value=0).to_numpy(np.int64).T
     is_counted, uniform = "divergent_branches" in table, uniform_branches(code)
     blocks = basic_blocks(code)
-    block_of = np.array(block_numbers(blocks))
     positions = [i for i, each in enumerate(code) if is_branch(each) or divergences[i]]
     # Nsight Compute calls no EXIT divergent, but the lanes that leave early are lost all the same.
     uncounted = {i for i in positions if not is_counted or classify(code[i]).role is Role.EXIT} - uniform
     splitting = [i for i in positions if divergences[i] or (i in uncounted and 0 < enabled[i] < lanes[i])]
-    region_of = regions(blocks)
-    spans = {i: branch_span(code, blocks, region_of, block_of, i, executed, lanes) for i in splitting}
+    spans = branch_spans(code, blocks, splitting, executed, lanes)
     plain, switching = _cycles(table, stacks)
     lost = branch_losses(spans, executed, lanes, divergences, plain, switching)
     meetings = [spans[i].meeting if i in spans else None for i in positions]
-    place = table[_PLACE].assign(block=block_of)
+    place = table[_PLACE].assign(block=block_numbers(blocks))
     branches = place.iloc[positions].assign(
         visits=executed[positions],
         divergences=divergences[positions] if is_counted else np.nan,

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cyclestack.isa.cfg import BasicBlock, branch_target, reachable
+from cyclestack.isa.cfg import BasicBlock, block_numbers, branch_target, reachable
 from cyclestack.isa.opcode_classes import Role
 from cyclestack.isa.opcodes import classify
 from cyclestack.isa.program import Instruction
-from cyclestack.isa.reconvergence import Region
+from cyclestack.isa.reconvergence import Region, regions
 from cyclestack.isa.uniformity import shows_its_operands
 from cyclestack.traces.jit import Array
 from cyclestack.traces.trace import WARP_LANES
@@ -27,23 +27,36 @@ class Span:
     meeting: int | None  # a position
 
 
-def branch_span(
+def branch_spans(
     code: Sequence[Instruction],
     blocks: Sequence[BasicBlock],
-    regions: dict[int, Region],
-    block_of: Array,
-    branch: int,
+    branches: Sequence[int],
     executed: Array,
     lanes: Array,
-) -> Span:
-    block = int(block_of[branch])
-    if classify(code[branch]).role is Role.EXIT:
-        after = reachable([each.successors for each in blocks], blocks[block].successors)
-        region = Region(frozenset(after), None, frozenset())
-    elif block in regions and (shows_its_operands(code) or branch_target(code[branch]) is not None):
-        region = regions[block]
-    else:
-        return _inferred_span(branch, executed, lanes)
+) -> dict[int, Span]:
+    block_of, edges = np.array(block_numbers(blocks)), [each.successors for each in blocks]
+    region_of, has_operands = regions(blocks), shows_its_operands(code)
+    widths = lanes / np.maximum(executed, 1)
+    spans = {}
+    for branch in branches:
+        block = int(block_of[branch])
+        if classify(code[branch]).role is Role.EXIT:
+            region = Region(frozenset(reachable(edges, edges[block])), None, frozenset())
+        elif block in region_of and (has_operands or branch_target(code[branch]) is not None):
+            region = region_of[block]
+        else:
+            spans[branch] = _inferred_span(branch, widths)
+            continue
+        members, meeting = _members(code, blocks, block_of, region)
+        entries = _loop_entries(blocks, region) if block in region.blocks else [branch]
+        spans[branch] = Span(members, lanes[entries].sum() / max(executed[entries].sum(), 1), meeting)
+    return spans
+
+
+def _members(
+    code: Sequence[Instruction], blocks: Sequence[BasicBlock], block_of: Array, region: Region
+) -> tuple[Array, int | None]:
+    """Give a region's instructions, and the one at which its lanes meet."""
     members = np.isin(block_of, list(region.blocks))
     meeting = None
     if region.meeting is not None:
@@ -52,20 +65,22 @@ def branch_span(
         gathering = next((i for i in top if classify(code[i]).role is Role.RECONVERGE), None)
         meeting = top[0] if gathering is None else gathering
         members[top[0] : meeting + (gathering is not None)] = True
-    entries = [branch]
-    if block in region.blocks:  # a loop, whose own branch already runs with fewer lanes
-        outside = {other for each in region.blocks for other in blocks[each].predecessors} - region.blocks
-        entries = [blocks[each].instructions[-1] for each in outside] or [0]
-    return Span(np.flatnonzero(members), lanes[entries].sum() / max(executed[entries].sum(), 1), meeting)
+    return np.flatnonzero(members), meeting
 
 
-def _inferred_span(branch: int, executed: Array, lanes: Array) -> Span:
+def _loop_entries(blocks: Sequence[BasicBlock], loop: Region) -> list[int]:
+    """A loop's own branch already runs with fewer lanes, so they are counted where they come in."""
+    outside = {other for each in loop.blocks for other in blocks[each].predecessors} - loop.blocks
+    return [blocks[each].instructions[-1] for each in outside] or [0]
+
+
+def _inferred_span(branch: int, widths: Array) -> Span:
     """With no target, take the narrower code after the branch, or else the loop that it closes."""
-    widths = lanes / np.maximum(executed, 1)
-    stop = next((i for i in range(branch + 1, len(widths)) if widths[i] >= widths[branch]), len(widths))
+    as_wide = np.flatnonzero(widths[branch + 1 :] >= widths[branch])
+    stop = branch + 1 + int(as_wide[0]) if len(as_wide) else len(widths)
     if stop > branch + 1 or stop == len(widths):
         return Span(np.arange(branch + 1, stop), widths[branch], stop if stop < len(widths) else None)
-    before = next((i for i in reversed(range(branch)) if widths[i] > widths[branch]), 0)
+    before = int(np.flatnonzero(widths[:branch] > widths[branch]).max(initial=0))
     return Span(np.arange(before + 1, branch + 1), widths[before], stop)
 
 
@@ -80,10 +95,12 @@ def branch_losses(
     lost = np.zeros((len(executed), 2))
     explained = np.where(executed > 0, lanes / np.maximum(executed, 1), WARP_LANES)
     unclaimed = switching.copy()
-    for branch in spans:
+    meeting_at: dict[int, list[int]] = {}
+    for branch, span in spans.items():
         lost[branch, 1], unclaimed[branch] = unclaimed[branch], 0
-    for meeting in {span.meeting for span in spans.values()} - {None}:
-        gathered = [branch for branch, span in spans.items() if span.meeting == meeting]
+        if span.meeting is not None:
+            meeting_at.setdefault(span.meeting, []).append(branch)
+    for meeting, gathered in meeting_at.items():
         lost[gathered, 1] += _shares(divergences[gathered]) * unclaimed[meeting]
         unclaimed[meeting] = 0
     sharing: dict[bytes, list[int]] = {}  # a loop's exits all have one span
