@@ -109,7 +109,7 @@ def compilation_announced() -> Iterator[None]:
 
         def on_start(self, _: object) -> None:
             if not self.announced:
-                tell("Compiling the simulator, which takes up to a minute. Later runs reuse the code.")
+                tell("Compiling the simulator, which takes a minute or two. Later runs reuse the code.")
             self.announced = True
 
         def on_end(self, _: object) -> None:
