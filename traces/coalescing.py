@@ -4,6 +4,7 @@ import numpy as np
 
 from cyclestack.base.jit import (
     Array,
+    Grid,
     Int8,
     Record,
     Table,
@@ -95,7 +96,7 @@ def describe_accesses(kernel: Kernel) -> Array:
 
 
 @compiled
-def coalesce(footprint: Footprint, access: Access, step: Step, addresses: Array) -> None:
+def coalesce(footprint: Footprint, access: Access, step: Step, addresses: Grid[int]) -> None:
     """Fill `footprint` for a step that has an address row."""
     if access.texel_rows:
         _gather_texels(footprint, access.texel_rows, step, addresses)
@@ -123,7 +124,7 @@ def coalesce(footprint: Footprint, access: Access, step: Step, addresses: Array)
 
 
 @inlined
-def global_wavefronts(footprint: Footprint, access: Access, lanes: Array) -> int:
+def global_wavefronts(footprint: Footprint, access: Access, lanes: Table[int]) -> int:
     """After `coalesce`, count the passes over L1's data banks, which are those of shared memory."""
     return _wavefronts(footprint, access, lanes, footprint.global_lanes, footprint.span_words)
 
@@ -134,7 +135,7 @@ def _words_between(lowest: int, highest: int) -> int:
 
 
 @inlined
-def _extent(lanes: Array, enabled: int) -> tuple[int, int]:
+def _extent(lanes: Table[int], enabled: int) -> tuple[int, int]:
     """Give the lowest and the highest address."""
     lowest, highest = _BEYOND, -1
     for lane in range(WARP_LANES):
@@ -144,7 +145,9 @@ def _extent(lanes: Array, enabled: int) -> tuple[int, int]:
 
 
 @inlined
-def _sort_lanes_by_space(footprint: Footprint, lanes: Array, enabled: int, lowest: int, highest: int) -> None:
+def _sort_lanes_by_space(
+    footprint: Footprint, lanes: Table[int], enabled: int, lowest: int, highest: int
+) -> None:
     footprint.shared_lanes = footprint.local_lanes = footprint.global_lanes = 0
     if lowest // WINDOW_BYTES == highest // WINDOW_BYTES:
         _add_to_space(footprint, lowest, enabled)
@@ -166,7 +169,7 @@ def _add_to_space(footprint: Footprint, address: int, mask: int) -> None:
 
 
 @inlined
-def _gather_global(footprint: Footprint, lanes: Array, width_bytes: int, span_bytes: int) -> None:
+def _gather_global(footprint: Footprint, lanes: Table[int], width_bytes: int, span_bytes: int) -> None:
     remaining, count, highest, top = int(footprint.global_lanes), 0, -1, 0
     if (
         span_bytes == (WARP_LANES - 1) * width_bytes
@@ -200,7 +203,7 @@ def _mark_sectors(footprint: Footprint) -> int:
 
 
 @inlined
-def _is_dense(lanes: Array, width_bytes: int) -> bool:
+def _is_dense(lanes: Table[int], width_bytes: int) -> bool:
     """Say whether the lanes fill whole sectors, in order."""
     strays = lanes[0] % SECTOR_BYTES
     for lane in range(WARP_LANES):
@@ -209,7 +212,7 @@ def _is_dense(lanes: Array, width_bytes: int) -> bool:
 
 
 @compiled
-def _gather_texels(footprint: Footprint, rows: int, step: Step, addresses: Array) -> None:
+def _gather_texels(footprint: Footprint, rows: int, step: Step, addresses: Grid[int]) -> None:
     """A texel lies within one sector. Its size is not known, so the lanes count as of no space."""
     count = 0
     for row in range(step.address_row, step.address_row + rows):
@@ -225,7 +228,7 @@ def _gather_texels(footprint: Footprint, rows: int, step: Step, addresses: Array
 
 
 @compiled
-def _gather_local(footprint: Footprint, lanes: Array, width_bytes: int) -> None:
+def _gather_local(footprint: Footprint, lanes: Table[int], width_bytes: int) -> None:
     # Hardware interleaves threads' frames word by word: the same word of all lanes fills one line.
     for part in range(0, width_bytes, WORD_BYTES):
         for lane in range(WARP_LANES):
@@ -260,7 +263,9 @@ def _touch(footprint: Footprint, count: int, index: int, address: int, width_byt
 
 
 @inlined
-def _wavefronts(footprint: Footprint, access: Access, lanes: Array, enabled: int, span_words: int) -> int:
+def _wavefronts(
+    footprint: Footprint, access: Access, lanes: Table[int], enabled: int, span_words: int
+) -> int:
     """Count the passes over 32 banks of one word that an access needs."""
     # Lanes cannot share a word that each of them updates.
     merges = access.role != Role.ATOMIC and access.role != Role.REDUCTION
@@ -271,7 +276,9 @@ def _wavefronts(footprint: Footprint, access: Access, lanes: Array, enabled: int
 
 
 @compiled
-def _count_wavefronts(footprint: Footprint, access: Access, lanes: Array, enabled: int, merges: bool) -> int:
+def _count_wavefronts(
+    footprint: Footprint, access: Access, lanes: Table[int], enabled: int, merges: bool
+) -> int:
     word_shift = 2
     while 1 << word_shift < access.width_bytes:
         word_shift += 1
@@ -289,7 +296,7 @@ def _count_wavefronts(footprint: Footprint, access: Access, lanes: Array, enable
 
 
 @inlined
-def _paired(lanes: Array, enabled: int, distance: int) -> bool:
+def _paired(lanes: Table[int], enabled: int, distance: int) -> bool:
     for pair in range(WARP_LANES // 2):
         lane = pair + (pair & -distance)
         if lanes[lane] != lanes[lane + distance] and enabled >> lane & enabled >> lane + distance & 1:
@@ -298,7 +305,7 @@ def _paired(lanes: Array, enabled: int, distance: int) -> bool:
 
 
 @inlined
-def _deepest_bank(footprint: Footprint, lanes: Array, part: int, word_shift: int, merges: bool) -> int:
+def _deepest_bank(footprint: Footprint, lanes: Table[int], part: int, word_shift: int, merges: bool) -> int:
     bank_mask = (LINE_BYTES >> word_shift) - 1
     for bank in range(WARP_LANES):
         footprint.bank_depth[bank] = 0
@@ -315,7 +322,7 @@ def _deepest_bank(footprint: Footprint, lanes: Array, part: int, word_shift: int
 
 
 @inlined
-def _is_repeated(lanes: Array, part: int, lane: int, word_shift: int) -> bool:
+def _is_repeated(lanes: Table[int], part: int, lane: int, word_shift: int) -> bool:
     """Say whether an earlier lane of the part asks for the same word. Near lanes are the likeliest to."""
     earlier = lane - 1
     while earlier >= 0 and ((lanes[earlier] ^ lanes[lane]) >> word_shift or not part >> earlier & 1):
@@ -325,7 +332,7 @@ def _is_repeated(lanes: Array, part: int, lane: int, word_shift: int) -> bool:
 
 @compiled
 def _copy_wavefronts(
-    footprint: Footprint, access: Access, sources: Array, destinations: Array, enabled: int
+    footprint: Footprint, access: Access, sources: Table[int], destinations: Table[int], enabled: int
 ) -> int:
     """Count the passes that write an LDGSTS to shared memory. Its data arrives a source line at a time."""
     part_lanes = LINE_BYTES // max(access.width_bytes, WORD_BYTES)
@@ -343,7 +350,7 @@ def _copy_wavefronts(
 
 
 @inlined
-def _fills(sources: Array, destinations: Array, part: int) -> int:
+def _fills(sources: Table[int], destinations: Table[int], part: int) -> int:
     """A fill that bypasses L1 puts sectors of one source line into sectors of one row of the banks.
 
     A sector whose halves go to different sectors is fetched twice, so in two fills.
@@ -360,7 +367,7 @@ def _fills(sources: Array, destinations: Array, part: int) -> int:
 
 
 @inlined
-def _of_one_line(lanes: Array, part: int) -> int:
+def _of_one_line(lanes: Table[int], part: int) -> int:
     """Give the lanes in the first line that the part touches. One that only writes zeros goes with any."""
     number, found = -1, 0
     while part:
@@ -374,7 +381,7 @@ def _of_one_line(lanes: Array, part: int) -> int:
 
 
 @inlined
-def _splits_a_sector(sources: Array, destinations: Array, part: int) -> bool:
+def _splits_a_sector(sources: Table[int], destinations: Table[int], part: int) -> bool:
     while part:
         lane = lowest_bit(part)
         others = part = part & part - 1

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from cyclestack.base.jit import Array, Record, entry_point, inlined
+from cyclestack.base.jit import Array, Grid, Record, Table, entry_point, inlined
 from cyclestack.base.jit.intrinsics import count_bits
 from cyclestack.traces.coalescing import Access, Footprint, coalesce, describe_accesses
 from cyclestack.traces.trace import DIVERGED, Chunk, Step, Trace, TraceReader
@@ -52,13 +52,21 @@ def read_to_end(reader: TraceReader, blocks: Array | range, warps_per_block: int
 
 
 @entry_point
-def count_chunk(counts: Array, accesses: Array, footprint: Array, steps: Array, addresses: Array) -> None:
+def count_chunk(
+    counts: Table[Counts],
+    accesses: Table[Access],
+    footprint: Table[Footprint],
+    steps: Table[Step],
+    addresses: Grid[int],
+) -> None:
     for step in steps:
         count_step(counts[step.instruction], accesses[step.instruction], footprint[0], step, addresses)
 
 
 @inlined
-def count_step(counts: Counts, access: Access, footprint: Footprint, step: Step, addresses: Array) -> None:
+def count_step(
+    counts: Counts, access: Access, footprint: Footprint, step: Step, addresses: Grid[int]
+) -> None:
     """Count one step, and leave its footprint behind if it has addresses."""
     counts.executed += 1
     counts.thread_executed += count_bits(int(step.active))

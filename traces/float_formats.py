@@ -5,9 +5,9 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
-from numba.extending import intrinsic, overload
 
 from cyclestack.base.jit import compiled
+from cyclestack.base.jit.marks import intrinsic
 
 NEAREST, DOWN, UP, TOWARD_ZERO = range(4)
 ROUNDINGS = {"RN": NEAREST, "RM": DOWN, "RP": UP, "RZ": TOWARD_ZERO}
@@ -108,8 +108,11 @@ def redirect(nearest: float, error: float, rounding: int) -> float:
     return nearest
 
 
+@intrinsic
 def fused(a: Any, b: Any, c: Any) -> Any:
-    """Compute a * b + c with one rounding, on three floats or three doubles."""
+    """Compute a * b + c with one rounding, on three floats, doubles or vectors of either."""
+    if isinstance(a, np.ndarray):
+        return np.array([*map(fused, *np.broadcast_arrays(a, b, c))], a.dtype)
     if isinstance(a, np.float32):
         product = np.float64(a) * np.float64(b)
         return np.float32(round_to_odd(product + c, sum_error(product, np.float64(c))))
@@ -119,13 +122,3 @@ def fused(a: Any, b: Any, c: Any) -> Any:
         return c
     exact = Fraction(a) * Fraction(b) + Fraction(c)
     return np.float64(exact if abs(exact) < 2**1024 - 2**970 else math.inf if exact > 0 else -math.inf)
-
-
-def _fma_instruction(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
-    return a(a, a, a), lambda context, builder, signature, values: builder.fma(*values)
-
-
-_fused_compiled = intrinsic(_fma_instruction)
-overload(fused, jit_options={"_nrt": False}, strict=False)(
-    lambda a, b, c: lambda a, b, c: _fused_compiled(a, b, c)
-)

@@ -8,8 +8,8 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from cyclestack.base.compilation import on_first_compilation
 from cyclestack.base.errors import CyclestackWarning
+from cyclestack.base.jit.store import on_first_compilation
 from cyclestack.base.progress import Progress
 from cyclestack.base.versions import JSON_FORMAT
 

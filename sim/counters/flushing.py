@@ -7,6 +7,7 @@ import numpy as np
 from cyclestack.base.jit import (
     Array,
     Record,
+    Table,
     compiled,
     entry_point,
 )
@@ -14,6 +15,7 @@ from cyclestack.models.counter_design import LargestRecentDesign, SplitDesign
 from cyclestack.sim.counters.inputs import NEVER
 from cyclestack.sim.counters.streams import in_cycle_order
 from cyclestack.sim.counters.unit import CounterUnit
+from cyclestack.sim.ledger.events import Occurrence
 
 
 class _Cell(Record):
@@ -65,7 +67,9 @@ class FlushingArray(CounterUnit):
 
 
 @entry_point
-def _add_and_flush(flushers: Array, cells: Array, rows: Array, last_cycle: int) -> None:
+def _add_and_flush(
+    flushers: Table[_Flusher], cells: Table[_Cell], rows: Table[Occurrence], last_cycle: int
+) -> None:
     flusher = flushers[0]
     for row in rows:
         _flush_through(flusher, cells, row.cycle)  # a flush comes before the increments of its cycle
@@ -77,7 +81,7 @@ def _add_and_flush(flushers: Array, cells: Array, rows: Array, last_cycle: int) 
 
 
 @compiled
-def _flush_through(flusher: _Flusher, cells: Array, cycle: int) -> None:
+def _flush_through(flusher: _Flusher, cells: Table[_Cell], cycle: int) -> None:
     while flusher.next_flush <= cycle:
         updates_before = flusher.sram_updates
         for first in range(0, len(cells), flusher.counters):
@@ -102,7 +106,7 @@ def _flush(flusher: _Flusher, cell: _Cell) -> None:
 
 
 @compiled
-def _largest(cells: Array) -> int:
+def _largest(cells: Table[_Cell]) -> int:
     pick, largest = -1, 0
     for index in range(len(cells)):
         if cells[index].small > largest:
@@ -111,7 +115,7 @@ def _largest(cells: Array) -> int:
 
 
 @compiled
-def _largest_recent(cells: Array, threshold: int) -> int:
+def _largest_recent(cells: Table[_Cell], threshold: int) -> int:
     """Pick the largest recent counter, unless it is under the threshold and another is not."""
     pick, largest, first_over = -1, 0, -1
     for index in range(len(cells)):

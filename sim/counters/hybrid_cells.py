@@ -17,11 +17,13 @@ import numpy as np
 from cyclestack.base.jit import (
     Array,
     Record,
+    Table,
     compiled,
     entry_point,
 )
 from cyclestack.models.counter_design import HybridDesign
 from cyclestack.sim.counters.inputs import NEVER
+from cyclestack.sim.ledger.events import Occurrence
 
 
 class Cell(Record):
@@ -58,7 +60,9 @@ def new_sweep(design: HybridDesign) -> Array:
 
 
 @entry_point
-def count(sweeps: Array, cells: Array, rows: Array, last_cycle: int, awaited: bool) -> tuple[int, int]:
+def count(
+    sweeps: Table[Sweep], cells: Table[Cell], rows: Table[Occurrence], last_cycle: int, awaited: bool
+) -> tuple[int, int]:
     """Count rows up to `last_cycle`, or, if an interrupt is `awaited`, until a threshold is reached.
 
     Gives the number of rows counted, and the last cycle counted.
@@ -76,7 +80,7 @@ def count(sweeps: Array, cells: Array, rows: Array, last_cycle: int, awaited: bo
 
 
 @entry_point
-def settle(sweeps: Array, cells: Array, cycle: int) -> int:
+def settle(sweeps: Table[Sweep], cells: Table[Cell], cycle: int) -> int:
     """Apply the visits up to `cycle`. Gives the next cycle in which a visit will interrupt, or NEVER."""
     sweep = sweeps[0]
     next_interrupt = NEVER

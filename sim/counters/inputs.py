@@ -5,6 +5,7 @@ import numpy as np
 from cyclestack.base.jit import (
     Array,
     Record,
+    Table,
     entry_point,
 )
 from cyclestack.base.jit.intrinsics import pick
@@ -100,7 +101,13 @@ def _counted_cycles(signal: Signal, high: Array, first_cycle: int, until_cycle: 
 
 
 @entry_point
-def _route(events: Array, slot_of: Array, ports: Array, max_increment: int, out: Array) -> int:
+def _route(
+    events: Table[Occurrence],
+    slot_of: Table[int],
+    ports: Table[_Port],
+    max_increment: int,
+    out: Table[Occurrence],
+) -> int:
     routed = 0
     for index in range(len(events)):
         event = events[index]

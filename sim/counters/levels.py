@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from cyclestack.base.jit import Array, entry_point, inlined
+from cyclestack.base.jit import I16, Array, Grid, Table, entry_point, inlined
 from cyclestack.models.gpu import MAX_WARPS_PER_SCHEDULER
 from cyclestack.sim.engine.simulation import Simulation
 from cyclestack.sim.ledger.causes import MISC, REASONS, SELECTED
@@ -90,12 +90,12 @@ class _Levels:
 
 @entry_point
 def _add_steps(
-    steps: Array,
-    is_used: Array,
-    spans: Array,
+    steps: Grid[I16],
+    is_used: Table[bool],
+    spans: Table[WarpSpan],
     of_sm: int,
     schedulers: int,
-    level_of: Array,
+    level_of: Table[int],
     first: int,
     until: int,
 ) -> None:
@@ -111,7 +111,7 @@ def _add_steps(
 
 
 @inlined
-def _raise_level(steps: Array, is_used: Array, level: int, start: int, end: int) -> None:
+def _raise_level(steps: Grid[I16], is_used: Table[bool], level: int, start: int, end: int) -> None:
     steps[level, start] += 1
     steps[level, end] -= 1
     is_used[level] = True
@@ -119,10 +119,10 @@ def _raise_level(steps: Array, is_used: Array, level: int, start: int, end: int)
 
 @entry_point
 def _write_rows(
-    rows: Array,
-    events: Array,
-    steps: Array,
-    is_used: Array,
+    rows: Table[Occurrence],
+    events: Table[Occurrence],
+    steps: Grid[I16],
+    is_used: Table[bool],
     first_counter: int,
     first_of_sms: int,
     first: int,

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cyclestack.base.jit import Array, Record, entry_point, inlined
+from cyclestack.base.jit import Array, Grid, Record, Table, entry_point, inlined
 from cyclestack.models.counter_design import HybridDesign
-from cyclestack.sim.counters.hybrid_cells import new_sweep, visit_after
+from cyclestack.sim.counters.hybrid_cells import Sweep, new_sweep, visit_after
 from cyclestack.sim.counters.inputs import NEVER
 from cyclestack.sim.counters.unit import CounterUnit
+from cyclestack.sim.ledger.events import Occurrence
 
 
 class _Counter(Record):
@@ -56,7 +57,13 @@ class WrapWindows(CounterUnit):
 
 
 @entry_point
-def _add(sweeps: Array, counters: Array, windows: Array, needs: Array, rows: Array) -> None:
+def _add(
+    sweeps: Table[Sweep],
+    counters: Table[_Counter],
+    windows: Grid[_Window],
+    needs: Table[Need],
+    rows: Table[Occurrence],
+) -> None:
     for index in range(len(rows)):
         slot, cycle = rows[index].counter, rows[index].cycle
         counter = counters[slot]
@@ -73,7 +80,7 @@ def _add(sweeps: Array, counters: Array, windows: Array, needs: Array, rows: Arr
 
 
 @entry_point
-def _judge_open_windows(counters: Array, windows: Array, needs: Array) -> None:
+def _judge_open_windows(counters: Table[_Counter], windows: Grid[_Window], needs: Table[Need]) -> None:
     for slot in range(len(counters)):
         for number in range(len(needs)):
             _judge(counters[slot], windows[slot, number], needs[number], slot)

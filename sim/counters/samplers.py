@@ -21,6 +21,7 @@ from cyclestack.base.jit import (
     I32,
     NONE,
     Array,
+    Grid,
     Record,
     Table,
     as_array,
@@ -165,7 +166,7 @@ def _most_entries(period: int, spans: Table[WarpSpan]) -> int:
 
 
 @entry_point
-def _fill(firings: Array, period: int, spans: Table[WarpSpan], entries: Table[_Entry]) -> int:
+def _fill(firings: Grid[_Firing], period: int, spans: Table[WarpSpan], entries: Table[_Entry]) -> int:
     """Give the number of entries."""
     count = 0
     for span in spans:
@@ -185,7 +186,7 @@ def _fill(firings: Array, period: int, spans: Table[WarpSpan], entries: Table[_E
 
 
 @compiled
-def _tag(firings: Array, last: int, span: WarpSpan) -> None:
+def _tag(firings: Grid[_Firing], last: int, span: WarpSpan) -> None:
     """Give an issue to the firings before it that know of no earlier one."""
     for index in range(last, -1, -1):
         firing = firings[index, span.scheduler]

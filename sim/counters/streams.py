@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from cyclestack.base.jit import Array, entry_point
+from cyclestack.base.jit import Array, Table, entry_point
 from cyclestack.sim.ledger.events import Occurrence
 
 MAX_CYCLE = 1 << 50
@@ -31,7 +31,9 @@ def in_cycle_order(rows: Array) -> Array:
 
 
 @entry_point
-def _sort_by_counting(rows: Array, first_cycle: int, places: Array, ordered: Array) -> None:
+def _sort_by_counting(
+    rows: Table[Occurrence], first_cycle: int, places: Table[int], ordered: Table[Occurrence]
+) -> None:
     for index in range(len(rows)):
         places[rows[index].cycle - first_cycle + 1] += 1
     for offset in range(1, len(places)):

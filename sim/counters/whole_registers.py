@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cyclestack.base.jit import Array, entry_point
+from cyclestack.base.jit import Array, Table, entry_point
 from cyclestack.models.counter_design import Design, MultiplexedDesign
 from cyclestack.sim.counters.inputs import NEVER
 from cyclestack.sim.counters.unit import CounterUnit
+from cyclestack.sim.ledger.events import Occurrence
 
 
 class FlatRegisters(CounterUnit):
@@ -69,7 +70,7 @@ class TimeMultiplexed(FlatRegisters):
 
 
 @entry_point
-def _add(values: Array, limits: Array, raised: Array, rows: Array) -> None:
+def _add(values: Table[int], limits: Table[int], raised: Table[int], rows: Table[Occurrence]) -> None:
     for row in rows:
         before = values[row.counter]
         values[row.counter] = before + row.amount

@@ -35,7 +35,7 @@ def chosen_order(plugs: Table[Plug]) -> Array | None:
 
 
 @entry_point
-def _number_blocks(plugs: Table[Plug], numbers: Array) -> None:
+def _number_blocks(plugs: Table[Plug], numbers: Table[int]) -> None:
     plug = plugs[DISPATCHER]
     for number in range(len(numbers)):
         plug.block.number = number

@@ -7,7 +7,7 @@ import numpy as np
 import simpy
 
 from cyclestack.base.errors import InputError
-from cyclestack.base.jit import NONE, Array, Table, as_array, as_table, entry_point, field, follow, view
+from cyclestack.base.jit import NONE, Array, Grid, Table, as_array, as_table, entry_point, field, follow, view
 from cyclestack.base.jit.intrinsics import lowest_bit
 from cyclestack.sim.clocking.units import NEVER
 from cyclestack.sim.engine.chip import Chip, Resident
@@ -102,7 +102,7 @@ class Recorder:
         waits = as_array(states.waiting).reshape(len(REASONS), -1, 2)[:, first:stop].swapaxes(0, 1).copy()
         ready = as_array(states.ready)[first:stop].copy()
         if run.simulation.checkpoints:
-            _close_states(chip.sms, cycle, waits, as_table(ready))
+            _close_states(chip.sms, cycle, waits.reshape(-1, 2), as_table(ready))
         reasons = as_array(states.obstacle_reasons)[resident.ready_lists]
         np.add.at(waits, (np.arange(stop - first)[:, None], reasons), ready["cycles"])
         keys, start_cycle = entries["key"] - (first << CAUSE_BITS), self._start_cycle(run)
@@ -167,7 +167,7 @@ def _cut_spans(sms: Table[Sm], cycle: int) -> None:
 
 
 @entry_point
-def _close_states(sms: Table[Sm], cycle: int, waits: Array, ready: Table[ObstacleCycles]) -> None:
+def _close_states(sms: Table[Sm], cycle: int, waits: Grid[int], ready: Table[ObstacleCycles]) -> None:
     """In copies of the two tables, have every resident warp leave its state at `cycle`."""
     for sm in sms:
         for scheduler in sm.schedulers[: follow(sm.timing).schedulers]:

@@ -2,7 +2,6 @@
 
 from cyclestack.base.jit import (
     HOST_LINE_BYTES,
-    Array,
     Int16,
     Record,
     Span,
@@ -64,7 +63,7 @@ class Feed(Record):
 
 
 @entry_point
-def open_channels(feeds: Table[Feed], launch: int, blocks: Array, numbers: Array) -> None:
+def open_channels(feeds: Table[Feed], launch: int, blocks: Table[int], numbers: Table[int]) -> None:
     """Give each block an empty channel, and write its number to `numbers`."""
     feed = feeds[0]
     source = feed.sources[launch]

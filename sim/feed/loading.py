@@ -1,6 +1,6 @@
 """Turns steps into words: counts them, coalesces their addresses, and notes what they meet."""
 
-from cyclestack.base.jit import NONE, Array, Table, compiled, entry_point, inlined, view
+from cyclestack.base.jit import NONE, Grid, Table, compiled, entry_point, inlined, view
 from cyclestack.base.jit.hashing import scramble
 from cyclestack.base.jit.intrinsics import count_bits, lowest_bit, pick
 from cyclestack.isa.code.address_map import MAX_CLUSTER_BLOCKS, RANK_SHIFT
@@ -47,11 +47,11 @@ _SCATTERED = UNCOALESCED << SIGNATURE_SHIFT
 @entry_point
 def load_chunk(
     feeds: Table[Feed],
-    channels: Array,
+    channels: Table[int],
     segments: Table[Segment],
     steps: Table[Step],
-    addresses: Array,
-    finished: Array,
+    addresses: Grid[int],
+    finished: Table[bool],
 ) -> None:
     """Append one slice to each of `channels`."""
     feed, following = feeds[0], 0
@@ -66,7 +66,7 @@ def load_chunk(
 
 @inlined
 def load_segment(
-    feed: Feed, channel: BlockChannel, segment: Segment, steps: Table[Step], addresses: Array
+    feed: Feed, channel: BlockChannel, segment: Segment, steps: Table[Step], addresses: Grid[int]
 ) -> None:
     source, footprint = feed.sources[channel.launch], feed.footprint
     warp, accesses, counts = channel.warps[segment.warp], view(source.accesses), view(source.counts)
@@ -119,7 +119,7 @@ def _step_word(source: Source, warp: WarpQueue, access: Access, step: Step) -> i
 
 @inlined
 def _add_access(
-    source: Source, footprint: Footprint, access: Access, step: Step, addresses: Array, word: int
+    source: Source, footprint: Footprint, access: Access, step: Step, addresses: Grid[int], word: int
 ) -> int:
     lanes = addresses[step.address_row]
     if access.is_constant:
@@ -144,7 +144,7 @@ def _add_access(
 
 
 @compiled
-def _route(lanes: Array, shared_lanes: int, own_rank: int) -> int:
+def _route(lanes: Table[int], shared_lanes: int, own_rank: int) -> int:
     """Give 0 unless some lane reaches into another block."""
     ranks = sectors = 0
     for lane in range(WARP_LANES):
@@ -183,7 +183,7 @@ def _lowest_byte(line: Line) -> int:
 
 
 @compiled
-def _constant_access(footprint: Footprint, lanes: Array, enabled: int, first_line: int) -> int:
+def _constant_access(footprint: Footprint, lanes: Table[int], enabled: int, first_line: int) -> int:
     """The constant cache serves one address at a time."""
     distinct = 0
     for lane in range(WARP_LANES):

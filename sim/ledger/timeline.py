@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from cyclestack.base.jit import Array, entry_point
+from cyclestack.base.jit import Array, Grid, Table, entry_point
 from cyclestack.models.gpu import Gpu
 from cyclestack.sim.ledger import events
-from cyclestack.sim.ledger.events import WARPS_EXITED, WARPS_LAUNCHED, CounterLayout
+from cyclestack.sim.ledger.events import WARPS_EXITED, WARPS_LAUNCHED, CounterLayout, Occurrence
 from cyclestack.traces.coalescing import SECTOR_BYTES
 
 MAX_BINS = 256
@@ -60,7 +60,7 @@ class Timeline:
 
 
 @entry_point
-def _add(bins: Array, shift: int, event_of_counter: Array, occurrences: Array) -> None:
+def _add(bins: Grid[int], shift: int, event_of_counter: Table[int], occurrences: Table[Occurrence]) -> None:
     for i in range(len(occurrences)):
         occurrence = occurrences[i]
         row, event = occurrence.cycle >> shift, event_of_counter[occurrence.counter]

@@ -4,12 +4,13 @@ The clocks are the cycle and the scheduler's count of cycles with no issue. A re
 each obstacle, which runs only while that stands. So a cycle costs the same however many warps are in it.
 """
 
-from cyclestack.base.jit import NONE, Array, Table, compiled, follow, inlined
+from cyclestack.base.jit import NONE, Grid, Table, compiled, follow, inlined
 from cyclestack.base.jit.intrinsics import add_pair, add_row, lowest_bit
 from cyclestack.sim.ledger.account import Account, ObstacleCycles, end_shown_span
-from cyclestack.sim.ledger.causes import TABLE_ROW
+from cyclestack.sim.ledger.causes import REASONS, TABLE_ROW
 
 _ENTER, _LEAVE = -1, 1
+_REASONS = len(REASONS)
 
 
 @inlined
@@ -90,12 +91,12 @@ def cut_span(account: Account, position: int, number: int, cycle: int) -> None:
 
 @inlined
 def close_state(
-    account: Account, position: int, number: int, cycle: int, waits: Array, ready: Table[ObstacleCycles]
+    account: Account, position: int, number: int, cycle: int, waits: Grid[int], ready: Table[ObstacleCycles]
 ) -> None:
     """In copies of the two tables, have a warp leave its ready list, or with NONE its wait, at `cycle`."""
     idle_cycles = account.idle_cycles + cycle - account.accounted
     instruction, reason = shown_wait(account, position)
     if number == NONE:
-        add_pair(waits[instruction], reason, _LEAVE, cycle, idle_cycles)
+        add_pair(waits, instruction * _REASONS + reason, _LEAVE, cycle, idle_cycles)
     else:
         _add_list_clocks(ready[instruction], account, number, _LEAVE, cycle, idle_cycles)

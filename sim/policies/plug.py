@@ -1,8 +1,8 @@
 """Where a policy meets the engine, which fills in views, calls a hook by address, and checks the answer."""
 
 from cyclestack.base.jit import NONE, Int32, Link, Record, Span, Table, compiled, inlined, table, view
-from cyclestack.base.jit.checked import call_checked
 from cyclestack.base.jit.intrinsics import lowest_bit, quotient, remainder
+from cyclestack.base.jit.routines import call_checked
 from cyclestack.models.gpu import MAX_WARPS_PER_SCHEDULER, MAX_WAYS
 from cyclestack.sim.ledger.event_log import EventLog, emit_early
 from cyclestack.sim.ledger.events import MAX_EVENTS_OF_POLICY
@@ -101,7 +101,7 @@ def has_hook(plug: Plug, hook: int) -> bool:
 @inlined
 def ask(plug: Plug, hook: int, unit: int) -> int:
     plug.is_answerable, plug.turns = 1, 0
-    call_checked(plug.addresses[hook], plug, view(plug.states[hook])[unit])
+    call_checked(plug.addresses[hook], (plug, view(plug.states[hook])[unit]))
     plug.is_answerable = 0
     return plug.answers[0]
 

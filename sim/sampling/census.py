@@ -8,11 +8,11 @@ from math import ceil, gcd, prod
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
-from cyclestack.base.jit import NONE, Array, entry_point
+from cyclestack.base.jit import NONE, Array, Grid, Table, entry_point
 from cyclestack.base.jit.intrinsics import lowest_bit
 from cyclestack.sim.sampling import work
 from cyclestack.traces.counts import COUNT_NAMES, count_launch, read_to_end
-from cyclestack.traces.trace import Chunk, Trace
+from cyclestack.traces.trace import Chunk, Step, Trace
 
 GOLDEN_SECTION = 0.6180339887498949
 _ENOUGH_BLOCKS = 256
@@ -140,7 +140,7 @@ def _count(trace: Trace, blocks: Array) -> tuple[Array, int, Array]:
 
 
 @entry_point
-def _note_addresses(steps: Array, rows: Array, addresses: Array) -> None:
+def _note_addresses(steps: Table[Step], rows: Grid[int], addresses: Table[int]) -> None:
     for step in steps:
         if step.address_row >= 0 and addresses[step.instruction] < 0:
             addresses[step.instruction] = rows[step.address_row, lowest_bit(int(step.enabled))]

@@ -6,6 +6,7 @@ from cyclestack.base.jit import (
     I8,
     I32,
     Array,
+    Grid,
     Record,
     Span,
     Storage,
@@ -43,7 +44,7 @@ from cyclestack.traces.coalescing import (
     coalesce,
     describe_accesses,
 )
-from cyclestack.traces.trace import MAX_WARPS_PER_BLOCK, Chunk
+from cyclestack.traces.trace import MAX_WARPS_PER_BLOCK, Chunk, Segment, Step
 
 # Columns of sectors, for each instruction.
 TOUCHED = 0
@@ -155,16 +156,16 @@ class Footprints:
 
 @entry_point
 def _tally(
-    segments: Array,
-    steps: Array,
-    addresses: Array,
-    accesses: Array,
-    weights: Array,
+    segments: Table[Segment],
+    steps: Table[Step],
+    addresses: Grid[int],
+    accesses: Table[Access],
+    weights: Table[int],
     places: Table[_Place],
     seen: Table[_Line],
     l2s: Table[L2],
-    sectors: Array,
-    extents: Array,
+    sectors: Grid[int],
+    extents: Grid[int],
 ) -> None:
     place = places[0]
     footprint = place.footprint
@@ -191,7 +192,9 @@ def _tally(
 
 
 @compiled
-def _touch(place: _Place, seen: Table[_Line], l2: L2, access: Access, line: Line, sectors: Array) -> None:
+def _touch(
+    place: _Place, seen: Table[_Line], l2: L2, access: Access, line: Line, sectors: Table[int]
+) -> None:
     number, block = line.number & LINE_MASK, place.block
     tag = number // _REMEMBERED_LINES + 1
     known = seen[(number + scramble(tag)) % _REMEMBERED_LINES]
@@ -244,7 +247,7 @@ def _request(place: _Place, l2: L2, access: Access, line: Line, first: int) -> b
 
 @inlined
 def _note_sharing(
-    place: _Place, known: _Line, access: Access, first: int, missed: bool, sectors: Array
+    place: _Place, known: _Line, access: Access, first: int, missed: bool, sectors: Table[int]
 ) -> None:
     sectors[FIRST] += count_bits(first)
     # Atomics wait for each other by the line.

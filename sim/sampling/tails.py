@@ -5,7 +5,7 @@ So the blocks are dealt out on paper, to the whole GPU and to the timed SMs, und
 
 import numpy as np
 
-from cyclestack.base.jit import Array, entry_point
+from cyclestack.base.jit import Array, Grid, Table, entry_point
 from cyclestack.sim.sampling.work import Work
 
 
@@ -39,7 +39,7 @@ def _deal(steps: Array, sms: int, resident: int, in_turn: bool) -> float:
 
 
 @entry_point
-def _run_out(steps: Array, ends: Array, soonest: Array, in_turn: int) -> None:
+def _run_out(steps: Table[int], ends: Grid[int], soonest: Table[int], in_turn: int) -> None:
     """Each block takes the place that is free first. `ends` has those of each SM's resident blocks."""
     sms, resident = ends.shape
     for block_steps in steps:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from cyclestack.base.jit import NONE, Array, entry_point
+from cyclestack.base.jit import I32, NONE, Array, Grid, Table, entry_point
 from cyclestack.base.jit.intrinsics import count_bits
-from cyclestack.traces.trace import DIVERGED, Chunk
+from cyclestack.traces.trace import DIVERGED, Chunk, Segment, Step
 
 EXECUTED, THREAD_EXECUTED, DIVERGENT_BRANCHES, FIRST_BLOCK = range(4)
 
@@ -38,7 +38,12 @@ class Work:
 
 @entry_point
 def _count(
-    segments: Array, steps: Array, weights: Array, first_block: int, warp_steps: Array, counts: Array
+    segments: Table[Segment],
+    steps: Table[Step],
+    weights: Table[int],
+    first_block: int,
+    warp_steps: Grid[I32],
+    counts: Grid[int],
 ) -> None:
     for segment in segments:
         executed = 0

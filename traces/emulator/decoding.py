@@ -123,7 +123,7 @@ def decode(
     With `skipping` the asynchronous multiplies are not computed, and with an `outline` little is, so then the
     pass must be a trial.
     """
-    if not _stop.was_cached:  # a first run, so spare later kernels the wait for their own instructions
+    if not _stop.is_built:  # a first run, so spare later kernels the wait for their own instructions
         compile_handlers()
     kernel = environment.kernel
     assembly = Assembly(environment)

@@ -80,7 +80,7 @@ class UntimedPass(Pass):
 
 @entry_point
 def _run_blocks(
-    emulators: Table[Emulator], records: Array, cursor: Array, finished: Array, budget: int
+    emulators: Table[Emulator], records: Table[int], cursor: Table[int], finished: Table[bool], budget: int
 ) -> int:
     """After NEEDS_HOST, a new call takes up the work."""
     emulator = emulators[0]

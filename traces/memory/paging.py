@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cyclestack.base.jit import Array, Table, compiled, entry_point, inlined, view
+from cyclestack.base.jit import U8, U32, Grid, Table, compiled, entry_point, inlined, view
 from cyclestack.isa.code.sizes import WARP_LANES
 from cyclestack.traces.float_formats import DOWN, NEAREST, bits_of, double_of, narrow
 from cyclestack.traces.hashing import int64, mix
@@ -146,7 +146,7 @@ def undo_writes(heaps: Table[Heap], kept: int) -> None:
 
 
 @entry_point
-def write_bytes(heaps: Table[Heap], index: int, offset: int, content: Array) -> int:
+def write_bytes(heaps: Table[Heap], index: int, offset: int, content: Table[U8]) -> int:
     """Write into a region as a kernel would, while the heap has room. Give the bytes that were written."""
     heap, done = heaps[0], 0
     region, words = view(heap.regions)[index], view(heap.words)
@@ -162,7 +162,7 @@ def write_bytes(heaps: Table[Heap], index: int, offset: int, content: Array) -> 
 
 
 @entry_point
-def read_pages(heaps: Table[Heap], index: int, pages: Array) -> None:
+def read_pages(heaps: Table[Heap], index: int, pages: Grid[U32]) -> None:
     """Write out a whole region, a page to a row."""
     heap = heaps[0]
     region, words = view(heap.regions)[index], view(heap.words)

@@ -16,7 +16,9 @@ from cyclestack.base.jit import (
     NONE,
     U32,
     Array,
+    Grid,
     Record,
+    Table,
     compiled,
     entry_point,
 )
@@ -40,7 +42,7 @@ class Issue(Record):
     address_rows: I8
 
 
-class _Link(Record):
+class StepLink(Record):
     instruction: I32
     active: U32
     enabled: U32
@@ -50,7 +52,7 @@ class _Link(Record):
     next: int  # 0 after the warp's last step; link 0 is never used
 
 
-class _Ends(Record):
+class Ends(Record):
     first: int
     last: int
 
@@ -93,7 +95,7 @@ class Spool:
         if self.warp_count > MAX_WARPS:
             raise InputError(f"{place}: the launch has over {MAX_WARPS:,} warps; trace a smaller grid")
         self.shape, self._place = shape, place
-        self.links, self.words, self.ends = map(_DiskArray, (_Link.dtype, np.dtype(np.int64), _Ends.dtype))
+        self.links, self.words, self.ends = map(_DiskArray, (StepLink.dtype, np.dtype(np.int64), Ends.dtype))
         self.link_count, self._word_count, self._steps_touched = 1, WARP_LANES, 0
         # Where each instruction's latest pattern of offsets is; at first, the zeros at word 0.
         self._patterns = np.zeros(_PATTERN_SLOTS, np.int64)
@@ -191,7 +193,14 @@ class _Reader:
 
 
 @entry_point
-def _store(issues: Array, addresses: Array, links: Array, words: Array, patterns: Array, word: int) -> int:
+def _store(
+    issues: Table[Issue],
+    addresses: Grid[int],
+    links: Table[StepLink],
+    words: Table[int],
+    patterns: Table[int],
+    word: int,
+) -> int:
     """An instruction's lanes mostly repeat one pattern of offsets, so a row is a base and a pattern."""
     row = 0
     for index in range(len(issues)):
@@ -212,7 +221,7 @@ def _store(issues: Array, addresses: Array, links: Array, words: Array, patterns
 
 
 @compiled
-def _fit(lanes: Array, enabled: int, words: Array, pattern: int) -> tuple[bool, int]:
+def _fit(lanes: Table[int], enabled: int, words: Table[int], pattern: int) -> tuple[bool, int]:
     """Tell whether one base added to the pattern gives every enabled lane, and which."""
     base, found = 0, False
     for lane in range(WARP_LANES):
@@ -224,7 +233,7 @@ def _fit(lanes: Array, enabled: int, words: Array, pattern: int) -> tuple[bool, 
 
 
 @entry_point
-def _link(warps: Array, first_link: int, links: Array, ends: Array) -> None:
+def _link(warps: Table[int], first_link: int, links: Table[StepLink], ends: Table[Ends]) -> None:
     for index in range(len(warps)):
         warp = ends[warps[index]]
         if warp.last:
@@ -235,7 +244,9 @@ def _link(warps: Array, first_link: int, links: Array, ends: Array) -> None:
 
 
 @entry_point
-def _measure(links: Array, cursors: Array, steps_per_warp: int, segments: Array) -> int:
+def _measure(
+    links: Table[StepLink], cursors: Table[int], steps_per_warp: int, segments: Table[Segment]
+) -> int:
     """Place each warp's segment, and count the address rows of them all."""
     steps = rows = 0
     for index in range(len(cursors)):
@@ -250,7 +261,12 @@ def _measure(links: Array, cursors: Array, steps_per_warp: int, segments: Array)
 
 @entry_point
 def _gather(
-    links: Array, words: Array, cursors: Array, segments: Array, steps: Array, addresses: Array
+    links: Table[StepLink],
+    words: Table[int],
+    cursors: Table[int],
+    segments: Table[Segment],
+    steps: Table[Step],
+    addresses: Grid[int],
 ) -> None:
     row = 0
     for index in range(len(cursors)):
@@ -265,7 +281,7 @@ def _gather(
 
 
 @compiled
-def _restore(link: _Link, words: Array, step: Step, addresses: Array, row: int) -> int:
+def _restore(link: StepLink, words: Table[int], step: Step, addresses: Grid[int], row: int) -> int:
     step.instruction, step.active, step.enabled = link.instruction, link.active, link.enabled
     step.marks, step.address_row = link.marks, row if link.address_rows else -1
     for each in range(link.address_rows):

@@ -1,6 +1,6 @@
 """Compiling hot loops with Numba, over typed records."""
 
-from cyclestack.base.jit.compiling import IS_COMPILED, Array, compiled, entry_point, inlined
+from cyclestack.base.jit.marks import IS_COMPILED, Array, compiled, inlined
 from cyclestack.base.jit.pointers import Link, Span, Storage, connect, follow, view
 from cyclestack.base.jit.records import (
     F32,
@@ -26,7 +26,7 @@ from cyclestack.base.jit.records import (
     table,
     zeros,
 )
-from cyclestack.base.jit.routines import Routine, call
+from cyclestack.base.jit.routines import Routine, call, entry_point
 
 __all__ = [
     "F32",

@@ -1,6 +1,6 @@
 """The one hash of compiled code."""
 
-from cyclestack.base.jit.compiling import inlined
+from cyclestack.base.jit.marks import inlined
 
 
 @inlined

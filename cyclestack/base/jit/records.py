@@ -30,7 +30,7 @@ from typing import (
 
 import numpy as np
 
-from cyclestack.base.jit.compiling import IS_COMPILED, Array
+from cyclestack.base.jit.marks import IS_COMPILED, Array
 
 Element = TypeVar("Element")
 
@@ -71,6 +71,8 @@ class Table(Protocol[Element]):
 class Grid(Protocol[Element]):
     """The same with two dimensions."""
 
+    @property
+    def shape(self) -> tuple[int, ...]: ...
     @overload
     def __getitem__(self, index: tuple[int, int], /) -> Element: ...
     @overload

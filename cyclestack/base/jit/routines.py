@@ -1,22 +1,26 @@
-"""Functions that compiled code calls through their address.
+"""The ways into compiled code: entry points for Python, and routines that are called through their address.
 
-Each is compiled and cached by itself, and only once it is needed. So a caller does not grow with what it may
-call, and need not know what that is.
+Each is compiled and stored by itself, and only once it is needed. So a caller does not grow with the
+routines that it may call, and need not know what they are.
 """
 
+import ctypes
+import pickle
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, update_wrapper
 from inspect import get_annotations
-from typing import Any
+from typing import Any, cast, get_args, get_origin
 
-import numba
-from numba.core import cgutils
-from numba.extending import intrinsic, overload
+import numpy as np
 
-from cyclestack.base.jit.compiling import IS_COMPILED, callback
-from cyclestack.base.jit.records import dtype_of
+from cyclestack.base.jit import host
+from cyclestack.base.jit.marks import IS_COMPILED, Function, intrinsic
+from cyclestack.base.jit.records import Grid, Table, dtype_of
+from cyclestack.base.jit.store import Unit
 
+UNITS: list[Unit] = []  # of all the modules that have been imported
 _ROUTINES: list["Routine"] = []
+_DIMENSIONS: dict[Any, int] = {Table: 1, Grid: 2}
 
 
 class Routine:
@@ -25,51 +29,76 @@ class Routine:
     arguments_overlap = True
 
     def __init__(self, function: Callable[..., None]) -> None:
-        self.function = function
-        self._number = len(_ROUTINES)
+        self.function, self._number = function, len(_ROUTINES)
+        self._unit = Unit(function, arguments_overlap=self.arguments_overlap)
         _ROUTINES.append(self)
-
-    @cached_property
-    def _compiled(self) -> Any:
-        kinds = [kind for name, kind in get_annotations(self.function).items() if name != "return"]
-        argument_types = tuple(numba.from_dtype(dtype_of(kind)) for kind in kinds)
-        return callback(self.function, argument_types, noalias=not self.arguments_overlap)
+        UNITS.append(self._unit)
 
     @cached_property
     def address(self) -> int:
-        if not IS_COMPILED:
-            return self._number
-        # The function itself, not the C wrapper, which would copy every argument once more.
-        name = self._compiled.native_name.removeprefix("cfunc.")
-        return int(self._compiled._library.get_pointer_to_function(name))
+        return self._unit.address if IS_COMPILED else self._number
 
-    @property
-    def was_cached(self) -> bool:
-        return bool(not IS_COMPILED or self._compiled.cache_hits)
+    @cached_property
+    def is_built(self) -> bool:
+        return not IS_COMPILED or bool(self._unit.stored(host.processor()))
 
 
+@intrinsic
 def call(address: int, arguments: tuple[Any, ...]) -> None:
     """Nothing checks the arguments against the routine's. Integers among them must have 64 bits."""
     _ROUTINES[address].function(*arguments)
 
 
-def _call_pointer(typing_context: Any, address: Any, arguments: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        unpacked = [builder.extract_value(values[1], index) for index in range(len(arguments))]
-        function_type = context.call_conv.get_function_type(numba.void, arguments.types)
-        function = builder.inttoptr(values[0], function_type.as_pointer())
-        status, result = context.call_conv.call_function(
-            builder, function, numba.void, arguments.types, unpacked
-        )
-        if numba.config.BOUNDSCHECK:  # nothing else raises
-            with cgutils.if_unlikely(builder, status.is_error):
-                context.call_conv.return_status_propagate(builder, status)
-        return result
-
-    return numba.void(address, arguments), generate
+@intrinsic
+def call_checked(address: int, arguments: tuple[Any, ...]) -> None:
+    """The same for a routine that may raise. The exception comes out of the entry point."""
+    call(address, arguments)
 
 
-_call_compiled = intrinsic(_call_pointer)
-overload(call, jit_options={"_nrt": False, "forceinline": True}, strict=False)(
-    lambda address, arguments: lambda address, arguments: _call_compiled(address, arguments)
-)
+class _Raised(ctypes.Structure):
+    """Numba keeps each exception that its code may raise as a pickle."""
+
+    _fields_ = (("pickled", ctypes.c_void_p), ("size_bytes", ctypes.c_int32))
+
+    def exception(self) -> BaseException:
+        kind, arguments, _ = pickle.loads(ctypes.string_at(self.pickled, self.size_bytes))
+        return cast(BaseException, kind(*arguments or ()))
+
+
+class _EntryPoint:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        update_wrapper(self, function)
+        self._unit = unit = Unit(function, is_entry_point=True)
+        self._arrays = [
+            (place, dtype_of(kind), _DIMENSIONS[get_origin(kind)])
+            for place, kind in enumerate(unit.kinds)
+            if get_origin(kind)
+        ]
+        result = get_annotations(function).get("return")
+        self._is_tuple, self._returns = bool(get_args(result)), result is not None
+        self._results = ctypes.c_int64 * max(len(get_args(result)), 1)
+        UNITS.append(unit)
+
+    @cached_property
+    def _native(self) -> Callable[..., int | None]:
+        """It releases the interpreter's lock, so threads can run compiled code side by side."""
+        scalars: dict[type, Any] = {int: ctypes.c_int64, bool: ctypes.c_bool}
+        kinds = [scalars.get(kind, ctypes.py_object) for kind in self._unit.kinds]
+        return ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, *kinds)(self._unit.address)
+
+    def __call__(self, *arguments: Any) -> Any:
+        for place, dtype, dimensions in self._arrays:
+            array: np.ndarray[Any, Any] = arguments[place]
+            if not (array.dtype == dtype and array.ndim == dimensions and array.flags.c_contiguous):
+                raise TypeError(
+                    f"{self._unit.symbol}: argument {place} is no contiguous {self._unit.kinds[place]}"
+                )
+        results = self._results()
+        if raised := self._native(results, *arguments):
+            raise _Raised.from_address(raised).exception()
+        return tuple(results) if self._is_tuple else results[0] if self._returns else None
+
+
+def entry_point(function: Function) -> Function:
+    """Compile a function that Python calls. It takes `Table`s, `Grid`s and integers, and gives integers."""
+    return cast(Function, _EntryPoint(function)) if IS_COMPILED else function

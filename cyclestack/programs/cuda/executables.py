@@ -11,6 +11,7 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.dynamic import DynamicSection
 from elftools.elf.elffile import ELFFile
 
+from cyclestack.base.cache import cache_folder, note_use
 from cyclestack.base.errors import InputError
 from cyclestack.base.files import OutputKind, make_folder, read_text, writing
 from cyclestack.inputs.workload import hash_files
@@ -18,7 +19,7 @@ from cyclestack.isa.binary.options import NOT_OF_NVRTC, CompileOptions, cuda_arg
 from cyclestack.isa.binary.toolkit import find_tool, run_tool, wheel_files
 from cyclestack.isa.code.architectures import OLDEST_SM_OF_CUDA_13, target_name
 from cyclestack.programs.cuda.driver.status import refuse_closed
-from cyclestack.programs.cuda.stand_in.libraries import DRIVER, RUNTIME, cache_folder, stand_in
+from cyclestack.programs.cuda.stand_in.libraries import DRIVER, RUNTIME, stand_in
 from cyclestack.suite import SOURCES, SuiteProgram, headers
 
 _MISSING = re.compile(r"undefined reference to `(\w+)|error: ([\w./]+): No such file")
@@ -49,6 +50,7 @@ def build(source: Path, sm: int, compiling: CompileOptions, folder: Path) -> Pat
     )
     kept = _kept_path(source, [compiler, *arguments]) if is_known else None
     if kept and kept.is_file():
+        note_use(kept)
         return kept
     try:
         run_tool(compiler, arguments, str(source), "correct the source", folder)
@@ -70,7 +72,7 @@ def build(source: Path, sm: int, compiling: CompileOptions, folder: Path) -> Pat
 
 def _kept_path(source: Path, command: Sequence[str]) -> Path:
     digest = hashlib.sha256(repr((command, Path(command[0]).stat().st_mtime_ns)).encode())
-    return cache_folder() / "suite" / f"{source.stem}-{hash_files([source, *headers()], digest)[:20]}"
+    return cache_folder() / f"suite-{source.stem}-{hash_files([source, *headers()], digest)[:20]}"
 
 
 def check_executable(path: Path) -> None:

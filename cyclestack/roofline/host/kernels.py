@@ -4,10 +4,8 @@ import ctypes
 from functools import cached_property
 from typing import Any
 
-import llvmlite.binding as llvm
-from numba.core.registry import cpu_target
-
 from cyclestack.base.jit import Array
+from cyclestack.base.jit.host import llvm
 
 _TYPES = {"fp32": ("float", 4), "fp64": ("double", 8)}
 _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
@@ -53,8 +51,7 @@ done:
 class SweepKernel:
     def __init__(self, precision: str) -> None:
         self._type, self.element_bytes = _TYPES[precision]
-        # Numba has set LLVM up, and knows this processor.
-        self._triple, self._cpu, self._features = cpu_target.target_context.codegen().magic_tuple()
+        self._cpu, self._features = llvm().get_host_cpu_name(), llvm().get_host_cpu_features().flatten()
         features = self._features.split(",")
         self.vector_bytes = 64 if "+avx512f" in features else 32 if "+avx" in features else 16
         # Enough independent chains to fill the pipes, within the 16 or 32 vector registers.
@@ -68,9 +65,9 @@ class SweepKernel:
 
     @cached_property
     def _engine(self) -> Any:
-        target = llvm.Target.from_triple(self._triple)
+        target = llvm().Target.from_triple(llvm().get_process_triple())
         machine = target.create_target_machine(cpu=self._cpu, features=self._features, opt=3, jit=True)
-        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(self._code()), machine)
+        engine = llvm().create_mcjit_compiler(llvm().parse_assembly(self._code()), machine)
         engine.finalize_object()
         return engine
 

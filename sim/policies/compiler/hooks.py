@@ -1,17 +1,12 @@
 """Compiles a policy's hooks, each by itself, so the engine never is."""
 
 import ast
-import hashlib
-import sys
 from functools import lru_cache
-from importlib.machinery import ModuleSpec
-from importlib.util import module_from_spec
 from inspect import signature
 from typing import Any
 
-import numpy as np
-
-from cyclestack.base.jit.checked import CheckedRoutine, checked, code_version
+from cyclestack.base.jit import Routine
+from cyclestack.base.jit.marks import checked
 from cyclestack.sim.policies.compiler import runtime
 from cyclestack.sim.policies.compiler.complaints import FILE_NAME, complaint_of
 from cyclestack.sim.policies.compiler.language import RefusedError
@@ -73,11 +68,13 @@ def compile_hooks(loaded: Loaded, layout: Layout) -> dict[str, int]:
         loaded, ast.fix_missing_locations(ast.Module([*rewriter.helpers.values(), *entries], []))
     )
     for name in rewriter.helpers:
-        namespace[name] = checked(namespace[name])
+        checked(namespace[name])
     addresses = {}
     for hook in loaded.hooks:
+        function = checked(namespace[f"cs_hook_{hook}"])
+        function.__annotations__ = {PLUG: Plug, "self": State}
         try:
-            addresses[hook] = CheckedRoutine(namespace[f"cs_hook_{hook}"], Plug, State).address
+            addresses[hook] = Routine(function).address
         except Exception as error:  # Numba has many kinds, and not all are its own
             line, text = complaint_of(error)
             raise mistake(loaded.source, line or loaded.methods[hook].lineno, text) from None
@@ -114,22 +111,8 @@ class _Returns(ast.NodeTransformer):
 
 
 def _run(loaded: Loaded, code: ast.Module) -> dict[str, Any]:
-    """Make a module whose name tells all that is compiled into its functions."""
-    named = sorted(
-        {node.id for node in ast.walk(code) if isinstance(node, ast.Name)} & loaded.namespace.keys()
-    )
-    constants = [_described(loaded.namespace[name]) for name in named]
-    told = repr((code_version(__name__), ast.dump(code), constants))
-    name = f"cyclestack_policy_{hashlib.sha256(told.encode()).hexdigest()[:20]}"
-    module = sys.modules[name] = module_from_spec(ModuleSpec(name, None))
-    namespace = vars(module)
-    namespace.update({key: value for key, value in loaded.namespace.items() if not key.startswith("__")})
+    namespace = {key: value for key, value in loaded.namespace.items() if not key.startswith("__")}
+    namespace["__name__"] = __name__
     namespace.update({f"cs_{key}": getattr(runtime, key) for key in runtime.__all__})
     exec(compile(code, FILE_NAME, "exec"), namespace)
     return namespace
-
-
-def _described(value: Any) -> object:
-    if isinstance(value, np.ndarray):
-        return str(value.dtype), value.tolist()
-    return getattr(value, "__name__", value)

@@ -2,12 +2,11 @@
 
 from typing import Any, TypeVar
 
-import numba
 import numpy as np
-from numba.extending import overload
 
 from cyclestack.base.jit import NONE, follow, inlined, view
 from cyclestack.base.jit.checked import frozen, shaped
+from cyclestack.base.jit.marks import overloaded
 from cyclestack.isa.code.sizes import LINE_BYTES
 from cyclestack.sim.policies.plug import MAX_PREFETCHES, Plug, PolicyError, add_count
 from cyclestack.traces.coalescing import SECTORS_PER_LINE
@@ -89,22 +88,9 @@ def prefetch(plug: Plug, address: int, sectors: int) -> None:
     plug.prefetch_count += 0 <= address < _ADDRESSES
 
 
-def answer(plug: Plug, value: Any, like: Any) -> None:
-    """Hand over what a hook returns. It must be `like` a flag, a number, three numbers or a candidate."""
-    if isinstance(like, np.record) and (value is None or getattr(value, "dtype", None) == like.dtype):
-        plug.answers[0] = NONE if value is None else value.number
-        return
-    values, likes = (each if isinstance(each, tuple) else (each,) for each in (value, like))
-    are_whole = all(isinstance(each, int | np.integer | np.bool_) for each in values)
-    if isinstance(like, np.record) or len(values) != len(likes) or not are_whole:
-        raise PolicyError(_WRONG_ANSWER)
-    for index, each in enumerate(values):
-        plug.answers[index] = each
-
-
-@overload(answer, jit_options={"_nrt": False, "forceinline": True}, strict=False)  # type: ignore[untyped-decorator]
-def _compile_answer(plug: Any, value: Any, like: Any) -> Any:
+def _answer_for(plug: Any, value: Any, like: Any) -> Any:
     """A return of the wrong type is a mistake only if it is reached, which a function's end may not be."""
+    from numba import types
 
     def candidate(plug: Plug, value: Any, like: Any) -> None:
         plug.answers[0] = NONE if value is None else value.number
@@ -120,7 +106,6 @@ def _compile_answer(plug: Any, value: Any, like: Any) -> Any:
     def wrong(plug: Plug, value: Any, like: Any) -> None:
         raise PolicyError(_WRONG_ANSWER)
 
-    types = numba.types
     kind, whole_kinds = (
         value.type if isinstance(value, types.Optional) else value,
         (types.Integer, types.Boolean),
@@ -131,3 +116,17 @@ def _compile_answer(plug: Any, value: Any, like: Any) -> Any:
         fits = isinstance(value, types.BaseTuple) and len(value) == len(like)
         return numbers if fits and all(isinstance(each, whole_kinds) for each in value) else wrong
     return number if isinstance(kind, whole_kinds) else wrong
+
+
+@overloaded(_answer_for)
+def answer(plug: Plug, value: Any, like: Any) -> None:
+    """Hand over what a hook returns. It must be `like` a flag, a number, three numbers or a candidate."""
+    if isinstance(like, np.record) and (value is None or getattr(value, "dtype", None) == like.dtype):
+        plug.answers[0] = NONE if value is None else value.number
+        return
+    values, likes = (each if isinstance(each, tuple) else (each,) for each in (value, like))
+    are_whole = all(isinstance(each, int | np.integer | np.bool_) for each in values)
+    if isinstance(like, np.record) or len(values) != len(likes) or not are_whole:
+        raise PolicyError(_WRONG_ANSWER)
+    for index, each in enumerate(values):
+        plug.answers[index] = each

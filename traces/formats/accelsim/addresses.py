@@ -1,7 +1,9 @@
 """From scanned lines to steps, with the traced GPU's addresses moved into our windows."""
 
-from cyclestack.base.jit import Array, Record, compiled, entry_point
+from cyclestack.base.jit import Grid, Record, Table, compiled, entry_point
 from cyclestack.isa.code.opcode_classes import Space
+from cyclestack.traces.formats.accelsim.scanner import Line
+from cyclestack.traces.spooling.spool import Issue
 from cyclestack.traces.trace import CONSTANT_WINDOW, LOCAL_WINDOW, SHARED_WINDOW, WARP_LANES, WINDOW_BYTES
 
 
@@ -20,7 +22,13 @@ _SHARED, _LOCAL, _GENERIC = int(Space.SHARED), int(Space.LOCAL), int(Space.GENER
 
 @entry_point
 def convert_lines(
-    lines: Array, traced: Array, memory: Array, bases: tuple[int, int], issues: Array, addresses: Array
+    lines: Table[Line],
+    traced: Grid[int],
+    memory: Table[MemoryUse],
+    shared_base: int,
+    local_base: int,
+    issues: Table[Issue],
+    addresses: Grid[int],
 ) -> tuple[int, int]:
     """Fill `issues` and `addresses`, and count them. A line whose instruction is -1 is left out."""
     count = rows = traced_row = 0
@@ -30,19 +38,20 @@ def convert_lines(
             issue.block, issue.warp, issue.instruction = line.block, line.warp, line.instruction
             issue.enabled, issue.address_rows = line.mask, access.rows * line.has_row
             if issue.address_rows:
-                _rebase(traced[traced_row], access.space, bases, addresses[rows])
+                _rebase(traced[traced_row], access.space, (shared_base, local_base), addresses[rows])
             if issue.address_rows == 2:  # the shared half of a copy is not in the trace
                 for lane in range(WARP_LANES):
                     addresses[rows + 1, lane] = SHARED_WINDOW + lane * access.width_bytes
             elif issue.address_rows > 2:  # nor are the other texels that a filter blends
-                addresses[rows + 1 : rows + access.rows] = -1
+                for lane in range(WARP_LANES, access.rows * WARP_LANES):
+                    addresses[rows + lane // WARP_LANES, lane % WARP_LANES] = -1
             count, rows = count + 1, rows + access.rows * line.has_row
         traced_row += line.has_row
     return count, rows
 
 
 @compiled
-def _rebase(traced: Array, space: int, bases: tuple[int, int], lanes: Array) -> None:
+def _rebase(traced: Table[int], space: int, bases: tuple[int, int], lanes: Table[int]) -> None:
     shared_base, local_base = bases if space == _GENERIC else (0, 0)
     for lane in range(WARP_LANES):
         address = traced[lane]

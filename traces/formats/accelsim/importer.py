@@ -72,7 +72,7 @@ class _Importer:
         self._drop_shared_halves(lines, np.flatnonzero(self._memory["rows"][indices] == 2))
         bases = (self.header.shared_base & MAX_ADDRESS, self.header.local_base & MAX_ADDRESS)
         count, rows = convert_lines(
-            lines, batch.addresses, self._memory, bases, self._issues, self._addresses
+            lines, batch.addresses, self._memory, *bases, self._issues, self._addresses
         )
         self._spool.append(self._issues[:count], self._addresses[:rows])
 

@@ -5,11 +5,12 @@ import numpy as np
 from cyclestack.base.jit import (
     Array,
     Record,
+    Table,
     compiled,
     entry_point,
 )
 from cyclestack.isa.code.opcode_classes import Role
-from cyclestack.traces.spooling.spool import STEPS_PER_MAPPING, Issue, Spool
+from cyclestack.traces.spooling.spool import STEPS_PER_MAPPING, Ends, Spool, StepLink
 from cyclestack.traces.trace import ARRIVED, DIVERGED, WARP_LANES
 
 
@@ -31,7 +32,9 @@ def derive_lanes(spool: Spool, statics: Array) -> None:
 
 
 @entry_point
-def _derive_warps(links: Array, ends: Array, statics: Array, threads: int, warp: int) -> int:
+def _derive_warps(
+    links: Table[StepLink], ends: Table[Ends], statics: Table[Static], threads: int, warp: int
+) -> int:
     steps, warps_per_block = 0, (threads + WARP_LANES - 1) // WARP_LANES
     while warp < len(ends) and steps < STEPS_PER_MAPPING:
         lanes = min(WARP_LANES, threads - warp % warps_per_block * WARP_LANES)
@@ -41,7 +44,7 @@ def _derive_warps(links: Array, ends: Array, statics: Array, threads: int, warp:
 
 
 @compiled
-def _derive_warp(links: Array, statics: Array, at: int, live: int) -> int:
+def _derive_warp(links: Table[StepLink], statics: Table[Static], at: int, live: int) -> int:
     steps = before = waiting = last_barrier = 0
     while at:
         link = links[at]
@@ -64,7 +67,7 @@ def _derive_warp(links: Array, statics: Array, at: int, live: int) -> int:
 
 
 @compiled
-def _carried(before: Issue, static: Static, statics: Array) -> int:
+def _carried(before: StepLink, static: Static, statics: Table[Static]) -> int:
     """Give the lanes of the step before that can have come to this one."""
     role, in_sequence = statics[before.instruction].role, static.follows == before.instruction
     active, enabled = _wide(before.active), _wide(before.enabled)

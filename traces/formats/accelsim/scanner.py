@@ -12,7 +12,8 @@ from string import hexdigits
 import numpy as np
 
 from cyclestack.base.jit import (
-    Array,
+    U8,
+    Grid,
     Record,
     Table,
     compiled,
@@ -84,7 +85,7 @@ _MAX_REGISTERS = 16
 
 
 @entry_point
-def scan(scanners: Array, text: Array, lines: Array, addresses: Array) -> None:
+def scan(scanners: Table[Scanner], text: Table[U8], lines: Table[Line], addresses: Grid[int]) -> None:
     """Go on from `at` until the text ends, an output is full or a line is at fault."""
     scanner = scanners[0]
     scanner.lines = scanner.rows = 0
@@ -114,7 +115,7 @@ def _fail(scanner: Scanner, fault: Fault) -> None:
 
 
 @inlined
-def _peek(scanner: Scanner, text: Array) -> int:
+def _peek(scanner: Scanner, text: Table[U8]) -> int:
     """Skip blanks, carriage returns among them, and give the next byte."""
     at = scanner.at
     while text[at] <= _SPACE and text[at] != _LINE_FEED:
@@ -124,7 +125,7 @@ def _peek(scanner: Scanner, text: Array) -> int:
 
 
 @inlined
-def _number(scanner: Scanner, text: Array, radix: int) -> int:
+def _number(scanner: Scanner, text: Table[U8], radix: int) -> int:
     """Read a field modulo 2**56, which holds any address and keeps the arithmetic from overflowing."""
     negative = _peek(scanner, text) == _MINUS
     at = scanner.at + int(negative)
@@ -141,7 +142,7 @@ def _number(scanner: Scanner, text: Array, radix: int) -> int:
 
 
 @compiled
-def _below(scanner: Scanner, text: Array, radix: int, limit: int, fault: Fault) -> int:
+def _below(scanner: Scanner, text: Table[U8], radix: int, limit: int, fault: Fault) -> int:
     value = _number(scanner, text, radix)
     if value < limit:
         return value
@@ -150,7 +151,7 @@ def _below(scanner: Scanner, text: Array, radix: int, limit: int, fault: Fault) 
 
 
 @compiled
-def _comment(scanner: Scanner, text: Array) -> None:
+def _comment(scanner: Scanner, text: Table[U8]) -> None:
     if text[scanner.at + 1] == _E and scanner.grouped:  # END_TB
         _end_warp(scanner)
         scanner.block = -1
@@ -158,7 +159,7 @@ def _comment(scanner: Scanner, text: Array) -> None:
 
 
 @inlined
-def _skip_line(scanner: Scanner, text: Array) -> None:
+def _skip_line(scanner: Scanner, text: Table[U8]) -> None:
     while text[scanner.at] != _LINE_FEED:
         scanner.at += 1
 
@@ -171,7 +172,7 @@ def _end_warp(scanner: Scanner) -> None:
 
 
 @compiled
-def _group_line(scanner: Scanner, text: Array, first: int) -> None:
+def _group_line(scanner: Scanner, text: Table[U8], first: int) -> None:
     """`thread block = x,y,z`, `warp = w` or `insts = n`."""
     while text[scanner.at] != _EQUALS and text[scanner.at] != _LINE_FEED:
         scanner.at += 1
@@ -193,7 +194,7 @@ def _group_line(scanner: Scanner, text: Array, first: int) -> None:
 
 
 @compiled
-def _block(scanner: Scanner, text: Array) -> int:
+def _block(scanner: Scanner, text: Table[U8]) -> int:
     block, pitch = 0, 1
     for axis in range(3):
         block += pitch * _below(scanner, text, 10, scanner.grid[axis], Fault.OUTSIDE_GRID)
@@ -202,7 +203,7 @@ def _block(scanner: Scanner, text: Array) -> int:
 
 
 @compiled
-def _instruction_line(scanner: Scanner, text: Array, line: Line, lanes: Array) -> None:
+def _instruction_line(scanner: Scanner, text: Table[U8], line: Line, lanes: Table[int]) -> None:
     _place(scanner, text, line)
     line.number = scanner.line
     line.source_line = _below(scanner, text, 10, 1 << 32, Fault.FIELD) if scanner.line_numbers else 0
@@ -226,7 +227,7 @@ def _instruction_line(scanner: Scanner, text: Array, line: Line, lanes: Array) -
 
 
 @inlined
-def _first_letters(scanner: Scanner, text: Array) -> int:
+def _first_letters(scanner: Scanner, text: Table[U8]) -> int:
     """Give the next word's first five bytes as a number, padded with zeros."""
     _peek(scanner, text)
     at, letters = scanner.at, 0
@@ -237,7 +238,7 @@ def _first_letters(scanner: Scanner, text: Array) -> int:
 
 
 @inlined
-def _dynamic_fields(scanner: Scanner, text: Array, line: Line, lanes: Array) -> None:
+def _dynamic_fields(scanner: Scanner, text: Table[U8], line: Line, lanes: Table[int]) -> None:
     if _number(scanner, text, 10):
         _addresses(scanner, text, line.mask, lanes)
         line.has_row = int(line.mask != 0)
@@ -249,7 +250,7 @@ def _dynamic_fields(scanner: Scanner, text: Array, line: Line, lanes: Array) -> 
 
 
 @compiled
-def _place(scanner: Scanner, text: Array, line: Line) -> None:
+def _place(scanner: Scanner, text: Table[U8], line: Line) -> None:
     if scanner.prefixed:
         line.block = _block(scanner, text)
         line.warp = _below(scanner, text, 10, scanner.warps_per_block, Fault.OUTSIDE_GRID)
@@ -263,7 +264,7 @@ def _place(scanner: Scanner, text: Array, line: Line) -> None:
 
 
 @compiled
-def _hash_words(scanner: Scanner, text: Array, words: int) -> None:
+def _hash_words(scanner: Scanner, text: Table[U8], words: int) -> None:
     key = (scanner.key * 131 + words) & _KEY_MASK
     for _ in range(words):
         if _peek(scanner, text) == _LINE_FEED:
@@ -277,7 +278,7 @@ def _hash_words(scanner: Scanner, text: Array, words: int) -> None:
 
 
 @compiled
-def _addresses(scanner: Scanner, text: Array, mask: int, lanes: Array) -> None:
+def _addresses(scanner: Scanner, text: Table[U8], mask: int, lanes: Table[int]) -> None:
     mode = _below(scanner, text, 10, DELTAS + 1, Fault.ADDRESS_MODE)
     address = 0 if mode == LISTED else _number(scanner, text, 16)
     stride = _number(scanner, text, 10) if mode == STRIDED else 0

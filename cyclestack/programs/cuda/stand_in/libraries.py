@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import platform
 import re
 import shutil
@@ -16,8 +15,8 @@ from tempfile import TemporaryDirectory
 
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
-from platformdirs import user_cache_path
 
+from cyclestack.base.cache import cache_folder, note_use
 from cyclestack.base.errors import MissingToolError
 from cyclestack.isa.binary.toolkit import run_tool, wheel_files
 from cyclestack.programs.cuda.stand_in.headers import PROTOTYPE_PREFIX, CType, Headers, read_headers
@@ -64,14 +63,11 @@ def stand_in() -> StandIn:
     folder = cache_folder() / f"cuda-{digest.hexdigest()[:20]}"
     if not folder.is_dir():
         _install(folder)
+    note_use(folder)
     table = json.loads((folder / _TABLE).read_text())
     types, prototypes, enumerations = table["headers"]
     headers = Headers([CType(*each) for each in types], prototypes, enumerations)
     return StandIn(folder, table["functions"], headers, table["error_texts"])
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("cyclestack")).absolute()
 
 
 def _makers() -> list[Path]:
