@@ -10,17 +10,13 @@ from typing import Any, Generic, Self, TypeVar
 import loky
 
 from cyclestack.base.errors import CyclestackWarning
+from cyclestack.base.threads import THREADS_VARIABLE, thread_count
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _IDLE_SECONDS = 30  # after which a worker exits, so none is left behind by a driver that was killed
 _function: Callable[[Any], Any]  # in a worker
-
-
-def usable_cores() -> int:
-    """Count the cores that affinity and a container's quota leave to this process."""
-    return int(loky.cpu_count())
 
 
 def in_new_process(function: Callable[..., Result], *arguments: object) -> Result:
@@ -85,7 +81,11 @@ class Pool(Generic[Task, Result]):
             with suppress(BrokenExecutor):
                 return worker.submit(_call, task), worker
         worker = loky.ProcessPoolExecutor(
-            1, timeout=_IDLE_SECONDS, initializer=_keep, initargs=(self._function,)
+            1,
+            timeout=_IDLE_SECONDS,
+            initializer=_keep,
+            initargs=(self._function,),
+            env={THREADS_VARIABLE: str(max(thread_count() // self._workers, 1))},
         )
         return worker.submit(_call, task), worker
 

@@ -9,8 +9,8 @@ import pandas as pd
 from cyclestack.base.caveats import caveat, collected_caveats
 from cyclestack.base.errors import InputError
 from cyclestack.base.files import claimed_outputs
-from cyclestack.base.pool import usable_cores
 from cyclestack.base.progress import Progress
+from cyclestack.base.threads import usable_cores
 from cyclestack.calibration.cases import Case, LaunchCase
 from cyclestack.calibration.parameters import PARAMETERS
 from cyclestack.calibration.validation import fit_and_validate

@@ -8,8 +8,8 @@ from typing import Any
 from cyclestack.base.caveats import collected_caveats
 from cyclestack.base.errors import InputError
 from cyclestack.base.files import claimed_outputs
-from cyclestack.base.pool import usable_cores
 from cyclestack.base.progress import Progress
+from cyclestack.base.threads import usable_cores
 from cyclestack.sweep.analysis.folder import outputs_in, save_sweep
 from cyclestack.sweep.analysis.results import Sweep
 from cyclestack.sweep.analysis.tables import point_table, read_objectives, stack_table

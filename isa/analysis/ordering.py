@@ -100,6 +100,11 @@ class Ordering:
         return any(Space.GLOBAL in _REACHES[self.flow.classes[i].space] for i in self._reads)
 
     @property
+    def meets_other_blocks(self) -> bool:
+        """Whether a block may wait for one of another cluster, or take over its work."""
+        return self.reads_across_sms or not self.flow.is_complete or any(map(is_claim, self.flow.code))
+
+    @property
     def depends_on_time(self) -> bool:
         """Whether a list of its steps may fail to say what the kernel would do on another GPU."""
         return bool(

@@ -8,8 +8,9 @@ from importlib import import_module
 import numpy as np
 
 from cyclestack.base.errors import InputError
-from cyclestack.base.jit import Array
+from cyclestack.base.jit import Array, as_array, zeros
 from cyclestack.isa.analysis import cfg
+from cyclestack.isa.analysis.loops import is_clock
 from cyclestack.isa.analysis.ordering import Order, ordering_of
 from cyclestack.isa.analysis.outline import Outline
 from cyclestack.isa.analysis.products import Skipping
@@ -30,6 +31,7 @@ from cyclestack.traces.emulator.instructions.outlining import only_locate, skip_
 from cyclestack.traces.emulator.instructions.taint import guard_access
 from cyclestack.traces.emulator.instructions.unset_constants import ConstantWatch
 from cyclestack.traces.emulator.rules import RuleBook
+from cyclestack.traces.emulator.stretches import find_stretches
 from cyclestack.traces.memory.pages import SCRATCH_ROWS, Lanes
 from cyclestack.traces.trace import WARP_LANES
 
@@ -59,9 +61,12 @@ class Code:
     skips_products: bool
 
     def ops_at(self, first_literal_row: int) -> Array:
-        ops = self.ops.copy()
+        ops = as_array(zeros(MicroOp, len(self.ops)))
+        ops[:] = self.ops
         for name in "abc":
             ops[name][~ops[name] >= SCRATCH_ROWS] -= first_literal_row - SCRATCH_ROWS
+        rows = np.stack([ops[name] for name in "dabc"], axis=1)
+        ops["rows"], ops["own_masks"] = np.where(rows < 0, ~rows, rows), np.where(rows < 0, 0, -1)
         return ops
 
 
@@ -132,9 +137,9 @@ def decode(
     first.emit(_stop, mode=Fault.REFUSED)
     first.emit(_stop, mode=Fault.NEEDS_TIME)
     # Slots that no instruction fills, the one past the end among them, lead to that first refusal.
-    slots = np.array([(0, TRUE, 0, 1)] * (environment.slots + 1), Slot.dtype)
+    slots = np.array([(0, 0, 1, TRUE, False, 0, 0)] * (environment.slots + 1), Slot.dtype)
     rules = RuleBook(ordering_of(kernel), assembly, len(slots), is_timed=orders is not None)
-    refusals = {}
+    refusals, steering, global_accesses = {}, set[int](), {}
     endless = _endless_loops(kernel.instructions)
     last_slot, unset_constants = -1, ConstantWatch(environment)
     for index, instruction in enumerate(kernel.instructions):
@@ -149,7 +154,9 @@ def decode(
         if outline and index not in outline.computed:
             if index in outline.places:
                 place = kernel.instructions[outline.places[index]].pc // INSTRUCTION_BYTES
-                slots[place] = (index, _stand_in(build, outline, index), first_op, len(assembly.ops))
+                guard = _stand_in(build, outline, index)
+                slots[place] = (index, first_op, len(assembly.ops), guard, False, 0, 0)
+                steering.add(place)
             continue
         slot += outline.places[index] - index if outline else 0
         if skipping:
@@ -164,13 +171,18 @@ def decode(
             rules.add(slot, index, build)
         except UnsupportedError as error:
             refusals[slot], span = str(error), (0, 1)
-        slots[slot] = (index, predicate_number(instruction.guard), *span)
+        has_rule = rules.concerns(slot) or is_clock(instruction)
+        slots[slot] = (index, *span, predicate_number(instruction.guard), has_rule, 0, 0)
+        steering |= {slot} if build.steers else set()
+        global_accesses[slot] = build.global_accesses
     literals = np.concatenate([np.zeros((0, WARP_LANES), np.uint32), *assembly.literals])
     register_rows = sum(assembly.registers.values())
+    ops = assembly.finished_ops()
+    find_stretches(slots, ops, steering, global_accesses)
     return Code(
         slots,
         *rules.finish(),
-        assembly.finished_ops(),
+        ops,
         literals,
         register_rows,
         refusals,

@@ -1,6 +1,11 @@
 """The compiled loop: a warp runs its instructions, each as micro-operations, until it must stop."""
 
-from cyclestack.base.jit import NONE, compiled, follow, inlined, view
+from cyclestack.base.jit import NONE, Routine, call, compiled, follow, inlined, view
+from cyclestack.base.jit.intrinsics import pick
+from cyclestack.base.jit.vectors import (
+    load,
+    store,
+)
 from cyclestack.isa.analysis.ordering import Order
 from cyclestack.isa.code.sizes import ALL_LANES, WARP_LANES
 from cyclestack.traces.emulator.core.barriers import arrive, is_deadlocked, retire
@@ -8,7 +13,7 @@ from cyclestack.traces.emulator.core.cluster_barrier import reset_cluster_barrie
 from cyclestack.traces.emulator.core.clusters import can_be_released, partner_of, tell_cluster
 from cyclestack.traces.emulator.core.convergence import pick_group
 from cyclestack.traces.emulator.core.handlers import execute_op
-from cyclestack.traces.emulator.core.lanes import each_lane, predicate
+from cyclestack.traces.emulator.core.lanes import predicate
 from cyclestack.traces.emulator.core.state import (
     BARRIERS,
     TRUE,
@@ -18,8 +23,6 @@ from cyclestack.traces.emulator.core.state import (
     Emulator,
     Fault,
     MicroOp,
-    Output,
-    Rule,
     Warp,
     heap_of,
 )
@@ -54,10 +57,13 @@ def _start_block(emulator: Emulator, block: Block) -> None:
     state = view(heap_of(emulator))[block.first_row * WARP_LANES :]
     for word in range((emulator.shared_rows + len(warps) * warp_rows) * WARP_LANES):
         state[word] = 0
+    rest, x = divmod(block.index, emulator.grid[0])
+    z, y = divmod(rest, emulator.grid[1])
     for index, warp in enumerate(warps):
         if emulator.is_timed and warp.lanes:  # the record's last warp left some behind
             retire_requests(emulator, warp, UNKNOWN_CYCLE)
         _start_warp(emulator, block, warp, index)
+        warp.block_index[0], warp.block_index[1], warp.block_index[2] = x, y, z
     block.started, block.live_warps, block.turn, block.steps = 1, len(warps), 0, 0
     block.tensor_units, block.is_tainted, block.sm = 0, 0, NONE
     if emulator.has_pairs:
@@ -88,33 +94,39 @@ def _start_warp(emulator: Emulator, block: Block, warp: Warp, index: int) -> Non
     for number in range(BARRIERS):
         warp.predicates[number] = warp.at_bsync[number] = 0
     warp.predicates[TRUE] = ALL_LANES
-    rest = block.index
-    for axis in range(3):
-        rest, warp.block_index[axis] = divmod(rest, emulator.grid[axis])
 
 
-@compiled
+@inlined
 def run_warp(emulator: Emulator, block: Block, warp: Warp) -> int:
     """Run until the warp has used its budget, exits, must wait, or seems to. Add a segment if it moved."""
+    call(emulator.run_warp, (emulator, block, warp))
+    return emulator.status
+
+
+@Routine
+def warp_runner(emulator: Emulator, block: Block, warp: Warp) -> None:
+    """All kinds of pass call this one copy of the loop."""
+    emulator.status = _run_warp(emulator, block, warp)
+
+
+@inlined
+def _run_warp(emulator: Emulator, block: Block, warp: Warp) -> int:
     output, heap = emulator.output, follow(emulator.heap)
     first_step, status = output.step_count, DONE
     if output.segment_count == output.segments.length:
         return NEEDS_HOST
     while warp.budget and warp.live:
-        here = warp.slot
-        rule = view(emulator.rules)[here]
-        if warp.arrived | emulator.is_timed and _must_stop(
-            emulator, warp, rule, output.step_count == first_step
-        ):
+        slot = view(emulator.slots)[warp.slot]
+        is_watched = warp.arrived | emulator.is_timed * (warp.is_behind_barrier | warp.pending_count)
+        if is_watched | slot.has_rule and _must_stop(emulator, block, warp, output.step_count == first_step):
             break
-        if rule.is_bulk and follows_unserved_writes(emulator, block, warp):
-            break
-        if rule.awaited_group and awaits_warpgroup(block, warp, rule.awaited_group):
-            break
-        if not (_has_room(output) & has_room(heap)) or (emulator.is_timed and not has_free_request(emulator)):
+        room_steps = _room_steps(emulator) if emulator.keeps_steps else warp.budget
+        if not (room_steps and has_room(heap)) or (emulator.is_timed and not has_free_request(emulator)):
             status = NEEDS_HOST
             break
-        if not _step(emulator, block, warp, here):
+        is_whole = not is_watched and slot.stretch_steps <= min(warp.budget, room_steps)
+        here, has_issued = _run_stretch(emulator, block, warp, is_whole)
+        if not has_issued:
             if warp.fault:
                 _stop(emulator, block, warp, here)
                 status, warp.fault = NEEDS_HOST, 0
@@ -139,67 +151,91 @@ def _stop(emulator: Emulator, block: Block, warp: Warp, slot: int) -> None:
     stop.fault, stop.block, stop.warp, stop.slot = warp.fault, block.number, warp.index, slot
 
 
-@inlined
-def _must_stop(emulator: Emulator, warp: Warp, rule: Rule, is_issuing: bool) -> bool:
+@compiled
+def _must_stop(emulator: Emulator, block: Block, warp: Warp, is_issuing: bool) -> bool:
     """The first instruction of a timed run is the one that the timing model is about to issue."""
+    rule = view(emulator.rules)[warp.slot]
     if not rule.passes_barrier:
-        if warp.arrived or (warp.is_behind_barrier and not is_issuing):
+        if warp.arrived or (emulator.is_timed and warp.is_behind_barrier and not is_issuing):
             return True
         warp.is_behind_barrier = 0
     if rule.order == Order.AT_ISSUE and not is_issuing:
         return True
-    return warp.pending_count != 0 and awaits_results(emulator, warp, rule)
+    if warp.pending_count and awaits_results(emulator, warp, rule):
+        return True
+    if rule.is_bulk and follows_unserved_writes(emulator, block, warp):
+        return True
+    return rule.awaited_group != 0 and awaits_warpgroup(block, warp, rule.awaited_group)
 
 
 @inlined
-def _has_room(output: Output) -> bool:
-    return bool(
-        (output.step_count < output.steps.length)
-        & ((output.address_count + MAX_ADDRESS_ROWS) * WARP_LANES <= output.addresses.length)
-    )
-
-
-@inlined
-def _step(emulator: Emulator, block: Block, warp: Warp, here: int) -> bool:
-    """Issue and record one instruction of the running group, unless something else must happen first."""
-    output, slot, rows = emulator.output, view(emulator.slots)[here], view(follow(emulator.heap).rows)
-    step, first_address = view(output.steps)[output.step_count], output.address_count
-    warp.enabled = warp.active & predicate(warp, slot.guard)
-    step.instruction, step.address_row = slot.instruction, NONE
-    step.active, step.enabled = warp.active, warp.enabled
-    warp.slot += 1
-    warp.marks = 0
-    for index in range(slot.first_op, slot.end_op if warp.enabled else 0):
-        op = view(emulator.ops)[index]
-        execute_op(emulator, rows, warp, op)
-        if warp.fault:
-            if warp.fault not in (Fault.CALLS_DRIVER, Fault.NEEDS_PAGES):
-                break
-            warp.slot = here
-            return False
-        if op.traced:
-            if op.traced == WITH_ADDRESSES:
-                step.address_row = first_address
-                _trace_addresses(emulator, warp)
-            if emulator.is_timed and not _keep_order(emulator, block, warp, op, here):
-                warp.slot, output.address_count = here, first_address
-                return False
-    step.marks, step.operand = warp.marks, warp.operand
-    output.step_count += 1
-    emulator.total_steps += 1
-    block.steps += 1
-    warp.steps += 1
-    warp.budget -= 1
-    return True
-
-
-@inlined
-def _trace_addresses(emulator: Emulator, warp: Warp) -> None:
+def _room_steps(emulator: Emulator) -> int:
     output = emulator.output
-    row = view(output.addresses)[output.address_count * WARP_LANES :]
-    for lane in each_lane(warp):
-        row[lane] = emulator.addresses[lane]
-    output.address_count += 1
+    address_rows = output.addresses.length // WARP_LANES - output.address_count
+    return min(output.steps.length - output.step_count, address_rows // MAX_ADDRESS_ROWS)
+
+
+@inlined
+def _run_stretch(emulator: Emulator, block: Block, warp: Warp, is_whole: bool) -> tuple[int, bool]:
+    """Run the running group's stretch, or just its first instruction.
+
+    Give the slot of the last, and whether that was issued. If not, something else must happen first.
+    """
+    first, active, first_step = warp.slot, warp.active, emulator.output.step_count
+    slot, rows = view(emulator.slots)[first], view(follow(emulator.heap).rows)
+    steps, end_op = pick(is_whole, slot.stretch_steps, 1), pick(is_whole, slot.stretch_end_op, slot.end_op)
+    warp.enabled, warp.slot, warp.marks = active & predicate(warp, slot.guard), first + steps, 0
+    here, has_issued = first + steps - 1, True
+    if emulator.keeps_steps:
+        _begin_steps(emulator, warp, first, steps)
+    for op in view(emulator.ops)[slot.first_op : end_op if warp.enabled else 0]:
+        execute_op(emulator, rows, warp, op)
+        if warp.fault | op.traced * emulator.keeps_steps:
+            at = max(op.slot, first)
+            has_issued = _after_access(emulator, block, warp, op, at, first_step + at - first)
+            if warp.fault or not has_issued:
+                here, warp.slot = at, at + has_issued
+                break
+    steps = here - first + has_issued
+    if emulator.keeps_steps and steps:
+        last = view(emulator.output.steps)[first_step + steps - 1]
+        last.marks, last.operand = warp.marks, warp.operand
+        emulator.output.step_count += steps
+    emulator.total_steps += steps
+    block.steps += steps
+    warp.steps += steps
+    warp.budget -= steps
+    return here, has_issued
+
+
+@inlined
+def _begin_steps(emulator: Emulator, warp: Warp, first: int, count: int) -> None:
+    for number in range(count):
+        step = view(emulator.output.steps)[emulator.output.step_count + number]
+        step.instruction, step.address_row = view(emulator.slots)[first + number].instruction, NONE
+        step.active, step.enabled, step.marks, step.operand = warp.active, warp.enabled, 0, 0
+
+
+@compiled
+def _after_access(
+    emulator: Emulator, block: Block, warp: Warp, op: MicroOp, here: int, step_number: int
+) -> bool:
+    """Trace the access that has just been located, unless it faulted. Say whether its instruction issues."""
+    output, goes_on = emulator.output, warp.fault not in (Fault.CALLS_DRIVER, Fault.NEEDS_PAGES)
+    if not emulator.keeps_steps:
+        return goes_on
+    step = view(output.steps)[step_number]
+    if op.traced == WITH_ADDRESSES and not warp.fault:
+        step.address_row = output.address_count if step.address_row == NONE else step.address_row
+        store(
+            view(output.addresses), output.address_count * WARP_LANES, load(emulator.addresses, 0, WARP_LANES)
+        )
+        output.address_count += 1
+    if emulator.is_timed and not warp.fault:
+        goes_on = _keep_order(emulator, block, warp, op, here)
+    if not goes_on and step.address_row != NONE:
+        output.address_count = step.address_row
+    return goes_on
 
 
 @compiled
@@ -222,7 +258,8 @@ def _regroup(emulator: Emulator, block: Block, warp: Warp) -> None:
         tell_cluster(emulator, block, warp)
         return
     if warp.at_barrier == warp.live:
-        view(emulator.output.steps)[emulator.output.step_count - 1].marks |= ARRIVED
+        if emulator.keeps_steps:
+            view(emulator.output.steps)[emulator.output.step_count - 1].marks |= ARRIVED
         arrive(block, view(block.warps), warp)
     pick_group(warp)
     if not warp.active:
@@ -246,3 +283,16 @@ def check_barriers(emulator: Emulator, block: Block) -> int:
         return DONE
     emulator.stop.fault, emulator.stop.block = Fault.DEADLOCK, block.number
     return FAULTED
+
+
+@inlined
+def run_in_turns(emulator: Emulator, block: Block) -> int:
+    warps, idle_turns = view(block.warps), 0
+    while idle_turns < len(warps):
+        warp, steps = warps[block.turn], block.steps
+        status = run_warp(emulator, block, warp) if warp.live and warp.budget else DONE
+        if status != DONE:
+            return status
+        idle_turns = 0 if block.steps > steps else idle_turns + 1
+        block.turn = block.turn + 1 if block.turn + 1 < len(warps) else 0
+    return check_barriers(emulator, block)

@@ -24,6 +24,7 @@ from cyclestack.traces.emulator.core.driver_constants import Target, offsets_rea
 from cyclestack.traces.emulator.core.environment import Environment
 from cyclestack.traces.emulator.core.externals import SPEAKING_FUNCTIONS
 from cyclestack.traces.emulator.decoding import Code, decode
+from cyclestack.traces.emulator.independent import IndependentPass
 from cyclestack.traces.emulator.passes import Pass
 from cyclestack.traces.emulator.timed import TimedPass
 from cyclestack.traces.emulator.untimed import UntimedPass
@@ -140,8 +141,10 @@ class EmulatedTrace:
 
     def run(self) -> None:
         """Compute the launch's values, without time."""
-        with self.start_untimed() as reader:
-            reader.run()
+        is_apart = not (self.ordering.meets_other_blocks or self._environment.kernel.externals)
+        kind = IndependentPass if is_apart else UntimedPass
+        with self._using(lambda: kind(self._environment, self._code, self.memory)) as opened:
+            opened.run()
 
     @cached_property
     def _code(self) -> Code:

@@ -13,11 +13,12 @@ from cyclestack.traces.emulator.core.tensor_state import QUADRANTS, TENSOR_COLUM
 from cyclestack.traces.emulator.decoding import Code
 from cyclestack.traces.emulator.driver.calls import DriverCalls
 from cyclestack.traces.emulator.faults import FaultReport
-from cyclestack.traces.emulator.interpreter import FAULTED
-from cyclestack.traces.memory.device_memory import DeviceMemory
+from cyclestack.traces.emulator.interpreter import FAULTED, warp_runner
+from cyclestack.traces.memory.heap_room import HeapRoom
 from cyclestack.traces.memory.pages import ROW_BYTES
 from cyclestack.traces.trace import MAX_ADDRESS_ROWS, Chunk
 
+PATIENCE_STEPS = 1 << 20  # with no progress in any block, beyond two rounds of all that are open
 # Real launches reach some 20 M instructions a warp.
 WARP_STEP_LIMIT = 250_000_000
 BLOCK_STEP_LIMIT = 1_000_000_000
@@ -32,13 +33,13 @@ class ProductsMatterError(Exception):
 
 
 class Pass:
-    def __init__(self, environment: Environment, code: Code, memory: DeviceMemory) -> None:
+    def __init__(self, environment: Environment, code: Code, memory: HeapRoom) -> None:
         self._environment, self._code, self._memory = environment, code, memory
         self.emulators, self._storage = zeros(Emulator), Storage()
         self._warps_per_block = environment.shape.warps_per_block
         self._block_count, self._rows = 0, [memory.reserve_rows(len(code.literals))]
         memory.words(self._rows[0])[:] = code.literals.reshape(-1)
-        self._ops = code.ops_at(self._rows[0].start)
+        self.ops = code.ops_at(self._rows[0].start)
         self._driver = DriverCalls(environment, self.emulators)
 
         emulator, shape = self.emulators[0], environment.shape
@@ -46,7 +47,7 @@ class Pass:
         connect(emulator.slots, code.slots)
         connect(emulator.rules, code.rules)
         connect(emulator.lists, code.lists)
-        connect(emulator.ops, self._ops)
+        connect(emulator.ops, self.ops)
         emulator.literal_start, emulator.free_request = self._rows[0].start * ROW_BYTES, NONE
         as_array(emulator.grid)[:] = shape.grid
         as_array(emulator.cluster)[:], emulator.cluster_blocks = shape.cluster or 1, shape.cluster_blocks
@@ -64,6 +65,7 @@ class Pass:
             self._storage.allocate(
                 emulator.tainted_words, (emulator.shared_bytes + emulator.local_bytes) // 4
             )
+        emulator.keeps_steps, emulator.run_warp = 1, warp_runner.address
         emulator.warp_step_limit, emulator.block_step_limit = WARP_STEP_LIMIT, BLOCK_STEP_LIMIT
         self._blocks = as_array(self._storage.allocate(emulator.blocks))
         self._warps = as_array(self._storage.allocate(emulator.warps, shape.warps_per_block))
@@ -79,8 +81,8 @@ class Pass:
             self._memory.release_rows(self._rows.pop())
 
     def met_caveats(self) -> list[str]:
-        met = [self._code.caveats[int(index)] for index in np.flatnonzero(self._ops["met_caveat"])]
-        return [*met, *self.report().stray_reads(self._ops), *self._driver.caveats]
+        met = [self._code.caveats[int(index)] for index in np.flatnonzero(self.ops["met_caveat"])]
+        return [*met, *self.report().stray_reads(self.ops), *self._driver.caveats]
 
     def empty_output(self) -> None:
         self._counts[:] = 0
@@ -143,4 +145,4 @@ class Pass:
             self._memory.make_room()
 
     def report(self) -> FaultReport:
-        return FaultReport(self._environment, self._code, self._memory, self.emulators[0])
+        return FaultReport(self._environment, self._code, self._environment.memory, self.emulators[0])

@@ -48,6 +48,10 @@ class RuleBook:
             rule["writes_data"] = rule["writes"] and not is_signal
             rule["first_staged"], rule["end_staged"] = self._list(build.staged_rows)
 
+    def concerns(self, slot: int) -> bool:
+        """Say whether it may hold up a warp that is at no barrier and awaits no result."""
+        return any(map(self._rules[slot].get, ("order", "is_bulk", "awaited_group")))
+
     def finish(self) -> tuple[Array, Array]:
         """Give the rules and their lists, once all instructions have been decoded."""
         self._describe_branches()

@@ -2,17 +2,16 @@
 
 import numpy as np
 
-from cyclestack.base.jit import Array, Table, as_array, entry_point, inlined, view
+from cyclestack.base.jit import Array, Table, as_array, entry_point, view
 from cyclestack.traces.clusters import blocks_in_cluster_order, clusters_of
 from cyclestack.traces.emulator.core.environment import Environment
-from cyclestack.traces.emulator.core.state import Block, Emulator
+from cyclestack.traces.emulator.core.state import Emulator
 from cyclestack.traces.emulator.decoding import Code
-from cyclestack.traces.emulator.interpreter import DONE, check_barriers, run_warp, start_cluster
-from cyclestack.traces.emulator.passes import Pass
+from cyclestack.traces.emulator.interpreter import DONE, run_in_turns, start_cluster
+from cyclestack.traces.emulator.passes import PATIENCE_STEPS, Pass
 from cyclestack.traces.memory.device_memory import DeviceMemory
 from cyclestack.traces.trace import Chunk
 
-PATIENCE_STEPS = 1 << 20  # with no progress in any block, beyond two rounds of all that are open
 _RESIDENT_WARPS = 8192  # more than any GPU holds, so blocks that wait for each other all get to run
 _SLICE_STEPS = 1 << 16
 
@@ -50,6 +49,7 @@ class UntimedPass(Pass):
 
     def run(self) -> None:
         """Run every block to its end. More are opened while those that are open stay unfinished."""
+        self.emulators[0].keeps_steps = 0
         shape, unfinished = self._environment.shape, np.zeros(0, np.int64)
         unstarted, size, batch = as_array(self.emulators)["unstarted_blocks"], shape.cluster_blocks, 1
         unstarted[0] = shape.blocks
@@ -92,23 +92,10 @@ def _run_blocks(
             cursor[1] = 1
             for warp in view(block.warps):
                 warp.budget = budget
-        status = _run_in_turns(emulator, block)
+        status = run_in_turns(emulator, block)
         if status != DONE:
             return status
         finished[cursor[0]] = block.live_warps == 0
         cursor[0] += 1
         cursor[1] = 0
     return DONE
-
-
-@inlined
-def _run_in_turns(emulator: Emulator, block: Block) -> int:
-    warps, idle_turns = view(block.warps), 0
-    while idle_turns < len(warps):
-        warp, steps = warps[block.turn], block.steps
-        status = run_warp(emulator, block, warp)
-        if status != DONE:
-            return status
-        idle_turns = 0 if block.steps > steps else idle_turns + 1
-        block.turn = block.turn + 1 if block.turn + 1 < len(warps) else 0
-    return check_barriers(emulator, block)

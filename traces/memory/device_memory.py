@@ -8,28 +8,20 @@ from typing import Any
 import numpy as np
 
 from cyclestack.base.errors import InputError
-from cyclestack.base.jit import Array, Storage, as_array, connect, view, zeros
+from cyclestack.base.jit import Array, as_array, connect, view, zeros
 from cyclestack.isa.code.address_map import SHARED_WINDOW
 from cyclestack.isa.code.program import DeviceVariable
-from cyclestack.isa.code.sizes import GPU_PAGE_BYTES, WARP_LANES
+from cyclestack.isa.code.sizes import GPU_PAGE_BYTES
 from cyclestack.traces.contents import Contents
 from cyclestack.traces.elements import Element
 from cyclestack.traces.memory.context import Context
 from cyclestack.traces.memory.fills import describe_fill
+from cyclestack.traces.memory.heap_room import HeapRoom, PageTable, new_page_table
 from cyclestack.traces.memory.pages import (
-    CLEAN,
-    HEADROOM_ROWS,
-    OPERAND_ROWS,
     PAGE_BYTES,
-    PAGE_ROWS,
     PAGE_WORDS,
-    ROW_BYTES,
-    SCRATCH_ROWS,
     WRITTEN,
     Fill,
-    Heap,
-    Lanes,
-    Page,
     Region,
     TextureHeader,
 )
@@ -39,11 +31,6 @@ from cyclestack.traces.memory.paging import read_pages, undo_writes, write_bytes
 _SPACING_BYTES = GPU_PAGE_BYTES
 # Just below a 4 GiB boundary, so that a carry lost from an address shows.
 _FIRST_ADDRESS = (0x7E00 << 32) - _SPACING_BYTES
-_FIRST_HEAP_ROWS = (64 << 20) // ROW_BYTES  # besides those for the buffers; only what is touched costs memory
-_RESERVED_PAGES = (1 << 30) // PAGE_BYTES
-_RECYCLING_PAGES = (16 << 20) // PAGE_BYTES  # after so many more, pages that were only read are given up
-_SCANNED_PER_FILLED_PAGE = 32  # looking for them must cost little beside filling them
-_MOST_CLEAN_PAGES = (1 << 30) // PAGE_BYTES
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,20 +55,16 @@ class _Backing:
     given_up: Array  # for each page, whether it was recycled once
 
 
-class DeviceMemory:
+class DeviceMemory(HeapRoom):
     """A page gets a place in the heap, and its contents, when it is first touched."""
 
     def __init__(self, seed: int = 0) -> None:
-        self.heaps, self._storage = zeros(Heap), Storage()
-        self._heap = heap = self.heaps[0]
-        heap.stamp, heap.used_rows = WRITTEN, SCRATCH_ROWS
-        for span in (heap.words, heap.journal, heap.regions, heap.textures):
-            self._storage.allocate(span)  # type: ignore[misc]
+        super().__init__()
+        self._storage.allocate(self._heap.regions)
+        self._storage.allocate(self._heap.textures)
         self._backings: dict[int, _Backing] = {}  # by address
         self._variables: dict[DeviceVariable, Buffer] = {}
-        self._next_address, self._allocations, self._trials, self._page_count = _FIRST_ADDRESS, seed, 0, 0
-        self._recycling_pages = _RECYCLING_PAGES
-        self._free_ranges: list[range] = []
+        self._next_address, self._allocations, self._trials = _FIRST_ADDRESS, seed, 0
         self._owed: list[Callable[[], object]] = []
         self.context = Context()
 
@@ -98,14 +81,13 @@ class DeviceMemory:
         layout = () if given is None else (given.shape, given.dtype)
         buffer = Buffer(name, address, contents.element, contents.size_bytes, *layout)
         pages = -(-buffer.size_bytes // PAGE_BYTES)
-        tables = as_array(zeros(Page, pages)), as_array(zeros(bool, pages))
         if heap.region_count == heap.regions.length:
             self._storage.grow(heap.regions, 2 * heap.region_count)
         regions, index = as_array(view(heap.regions)), self._index_of(address)
         regions[index + 1 : heap.region_count + 1] = regions[index : heap.region_count].copy()
         regions["address"][index], heap.region_count = address, heap.region_count + 1
         self._allocations, self._page_count = self._allocations + 1, self._page_count + pages
-        self._backings[address] = _Backing(buffer, np.zeros(0, np.uint8), *tables)
+        self._backings[address] = _Backing(buffer, np.zeros(0, np.uint8), *new_page_table(pages))
         self._describe(buffer, Contents(type=contents.type) if zeroed else contents)
         return buffer
 
@@ -179,7 +161,9 @@ class DeviceMemory:
         index = self._index_of(buffer.address)
         self._region(buffer).is_unset = 0
         with np.errstate(over="ignore"):
-            while (done := write_bytes(self.heaps, index, offset, content)) < len(content):
+            while (done := write_bytes(self.heaps, index, offset, np.ascontiguousarray(content))) < len(
+                content
+            ):
                 offset, content = offset + done, content[done:]
                 self.make_room()
 
@@ -232,37 +216,6 @@ class DeviceMemory:
             undo_writes(self.heaps, int(journal_count))
             heap.stamp, self.context = stamp, context
 
-    def reserve_rows(self, count: int) -> range:
-        """Set rows of the heap aside. They may hold anything."""
-        for number, free in enumerate(self._free_ranges):
-            if len(free) >= count:
-                self._free_ranges[number] = free[count:]
-                return free[:count]
-        first = int(self._heap.used_rows)
-        self._heap.used_rows += count
-        if first + count + HEADROOM_ROWS > self._heap.usable_rows:
-            self._extend(first)
-        return range(first, first + count)
-
-    def release_rows(self, rows: range) -> None:
-        merged: list[range] = []
-        for free in sorted(filter(None, [*self._free_ranges, rows]), key=lambda each: each.start):
-            merged.append(
-                range(merged.pop().start, free.stop) if merged and merged[-1].stop == free.start else free
-            )
-        self._free_ranges = merged
-
-    def words(self, rows: range) -> Array:
-        return as_array(view(self._heap.words))[rows.start * WARP_LANES : rows.stop * WARP_LANES]
-
-    def make_room(self, pages: int = 0) -> None:
-        """Call when `has_room` says no, or `has_room_for` so many pages."""
-        heap = self._heap
-        if heap.journal_count + WARP_LANES + pages > heap.journal.length:
-            self._storage.grow(heap.journal, 4 * (heap.journal_count + pages) + (1 << 16), heap.journal_count)
-        elif not self._recycle_pages():
-            self._extend(heap.used_rows, 2 * pages)
-
     def _index_of(self, address: int) -> int:
         addresses = as_array(view(self._heap.regions))["address"][: self._heap.region_count]
         return int(np.searchsorted(addresses, address))
@@ -284,49 +237,8 @@ class DeviceMemory:
         pages = self._backings[buffer.address].pages
         self._give_up(pages, np.flatnonzero(pages["row"]))
 
-    def _give_up(self, pages: Array, numbers: Array) -> None:
-        if len(numbers):
-            heap, rows = self._heap, np.sort(pages["row"][numbers]).astype(np.int64)
-            pages["row"][numbers] = pages["stamp"][numbers] = CLEAN
-            as_array(view(heap.words))[rows * WARP_LANES] = np.append(rows[1:], heap.free_page_row)
-            heap.free_page_row = rows[0]
-            heap.free_pages += len(rows)
-
-    def _extend(self, filled_rows: int, pages: int = 0) -> None:
-        heap = self._heap
-        step_pages = max(self._recycling_pages, self._page_count // _SCANNED_PER_FILLED_PAGE)
-        usable_rows = (
-            heap.used_rows + max(min(step_pages, _RESERVED_PAGES), pages) * PAGE_ROWS + HEADROOM_ROWS
-        )
-        if usable_rows > heap.rows.length:
-            # Growing makes a copy, so the first heap has room for all but the largest buffers.
-            reserved = _FIRST_HEAP_ROWS + min(self._page_count, _RESERVED_PAGES) * PAGE_ROWS
-            rows = max(reserved, 3 * usable_rows // 2)
-            self._storage.grow(heap.words, (rows + OPERAND_ROWS) * WARP_LANES, filled_rows * WARP_LANES)
-            connect(
-                heap.rows, np.ndarray(rows, Lanes.dtype, as_array(view(heap.words)), strides=(ROW_BYTES,))
-            )
-        heap.usable_rows = usable_rows
-
-    def _recycle_pages(self) -> bool:
-        """Give up the pages that can be filled again, if they are many and seldom read again."""
-        clean = [
-            (each, np.flatnonzero((each.pages["row"] != 0) & (each.pages["stamp"] == CLEAN)))
-            for each in self._backings.values()
-        ]
-        count = sum(len(numbers) for _, numbers in clean)
-        if count < self._recycling_pages // 4:
-            return False
-        if (
-            sum(each.given_up[numbers].sum() for each, numbers in clean) > count / 4
-            and count < _MOST_CLEAN_PAGES
-        ):
-            self._recycling_pages *= 2
-            return False
-        for each, numbers in clean:
-            each.given_up[numbers] = True
-            self._give_up(each.pages, numbers)
-        return True
+    def _page_tables(self) -> Iterator[PageTable]:
+        return (PageTable(each.pages, each.given_up) for each in self._backings.values())
 
 
 def contents_bytes(contents: Contents, seed: int = 0) -> bytes:

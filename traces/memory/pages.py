@@ -3,6 +3,10 @@
 from enum import IntEnum, auto
 
 from cyclestack.base.jit import F32, I32, U8, U32, Grid, Record, Span, Table, compiled, inlined, table, view
+from cyclestack.base.jit.vectors import (
+    load,
+    store,
+)
 from cyclestack.isa.code.sizes import WARP_LANES
 
 WORD = 0xFFFFFFFF
@@ -11,16 +15,17 @@ PAGE_SHIFT = 10
 PAGE_BYTES = 1 << PAGE_SHIFT
 PAGE_WORDS = PAGE_BYTES // 4
 PAGE_ROWS = PAGE_BYTES // ROW_BYTES
+MARK_BITS = 64
 OPERAND_ROWS = 256  # the longest operand: a matrix fragment, unpacked
 SCRATCH_ROWS = 1024  # at the start of the heap, for whichever instruction is being executed
-READS, WRITES, PINS = range(
-    3
-)  # an access. One that pins only reads, but keeps its page in place as a write does
+# An access that pins only reads, but keeps its page in place as a write does.
+READS, WRITES, PINS = range(3)
 CLEAN, WRITTEN = range(2)  # stamps of pages; each trial has a higher one of its own
 
-# The most that one instruction can need for each lane: a page and a copy to restore after a trial, or the
-# pages of four texels.
-HEADROOM_ROWS = OPERAND_ROWS + 4 * WARP_LANES * PAGE_ROWS
+# For each lane, an access can need a page and a copy to restore after a trial, or the pages of four texels.
+ACCESSES_OF_HEADROOM = 8
+HEADROOM_PAGES = ACCESSES_OF_HEADROOM * 4 * WARP_LANES
+HEADROOM_ROWS = OPERAND_ROWS + HEADROOM_PAGES * PAGE_ROWS
 
 
 class Lanes(Record, overlay_bytes=ROW_BYTES):
@@ -63,6 +68,18 @@ class Region(Record):
     span: float
     is_unset: int  # a variable that is watched, and that nothing has written
     unset_reads: int  # grows when it is read meanwhile
+    # Only in borrowed memory; see `borrowing.py`.
+    owners_pages: Span[Page]
+    is_tracked: int
+
+
+class Marks(Record):
+    """A bit for each byte of a borrowed page. An access marks from its lowest there to its highest."""
+
+    touched: Table[int] = table(PAGE_BYTES // MARK_BITS)
+    written: Table[int] = table(PAGE_BYTES // MARK_BITS)
+    is_written: int
+    owners_row: int
 
 
 class Addressing(IntEnum):
@@ -113,21 +130,28 @@ class Heap(Record):
     journal_count: int
     textures: Span[TextureHeader]  # by handle; the first is blank
     texture_count: int
+    owners_words: Span[U32]
+    marks: Span[Marks]
     elements: Table[int] = table(PAGE_BYTES)  # of the page being filled
 
 
 @inlined
+def marks_of(heap: Heap, row: int) -> Marks:
+    return view(heap.marks)[row // PAGE_ROWS]
+
+
+@inlined
 def has_room(heap: Heap) -> bool:
-    """Say whether any one instruction can be executed."""
+    """Say whether ACCESSES_OF_HEADROOM can be executed."""
     spare_rows = heap.usable_rows - heap.used_rows + heap.free_pages * PAGE_ROWS
-    return bool((spare_rows >= HEADROOM_ROWS) & (heap.journal_count + WARP_LANES <= heap.journal.length))
+    return bool((spare_rows >= HEADROOM_ROWS) & (heap.journal_count + HEADROOM_PAGES <= heap.journal.length))
 
 
 @inlined
 def has_room_for(heap: Heap, pages: int) -> bool:
     """Say whether so many pages can be written. Each may need a copy."""
     spare_pages = (heap.usable_rows - heap.used_rows - HEADROOM_ROWS) // PAGE_ROWS + heap.free_pages
-    return spare_pages >= 2 * pages and heap.journal_count + pages <= heap.journal.length
+    return spare_pages >= 2 * pages and heap.journal_count + HEADROOM_PAGES + pages <= heap.journal.length
 
 
 @inlined
@@ -175,5 +199,4 @@ def free_page(heap: Heap, row: int) -> None:
 @compiled
 def copy_page(heap: Heap, target_row: int, source_row: int) -> None:
     words = view(heap.words)
-    for word in range(PAGE_WORDS):
-        words[target_row * WARP_LANES + word] = words[source_row * WARP_LANES + word]
+    store(words, target_row * WARP_LANES, load(words, source_row * WARP_LANES, PAGE_WORDS))

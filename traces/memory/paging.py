@@ -3,11 +3,17 @@
 import numpy as np
 
 from cyclestack.base.jit import U8, U32, Grid, Table, compiled, entry_point, inlined, view
+from cyclestack.base.jit.vectors import (
+    load,
+    reinterpreted,
+    store,
+)
 from cyclestack.isa.code.sizes import WARP_LANES
 from cyclestack.traces.float_formats import DOWN, NEAREST, bits_of, double_of, narrow
 from cyclestack.traces.hashing import int64, mix
 from cyclestack.traces.memory.pages import (
     CLEAN,
+    MARK_BITS,
     PAGE_BYTES,
     PAGE_SHIFT,
     PAGE_WORDS,
@@ -24,6 +30,7 @@ from cyclestack.traces.memory.pages import (
     free_page,
     has_room,
     last_region,
+    marks_of,
     take_page,
 )
 
@@ -70,12 +77,32 @@ def _generate(region: Region, patterns: Table[int], first: int, elements: Table[
             elements[index] = region.integer_low + (elements[index] & (1 << 63) - 1) % region.integer_span
 
 
+@inlined
+def _fill_uniform_singles(region: Region, first: int, words: Table[int]) -> None:
+    """As `_generate`, for the commonest fill. The host rounds to nearest, which may be a step too high."""
+    seed, low, span = region.seed + first, region.low, region.span
+    for word in range(len(words)):
+        value = low + (double_of(0x3FF << 52 | mix(seed + word) & (1 << 52) - 1) - 1.0) * span
+        single = np.float32(value)
+        bits = int64(np.float32(single).view(np.uint32))
+        words[word] = bits + ((1 if value < 0 else -1) if single > value else 0)
+
+
 @compiled
 def _fill_page(heap: Heap, region: Region, page: int, words: Table[int]) -> None:
     size_bytes, patterns = region.element_bytes, view(region.pattern)
     if region.filling == Fill.ZEROS:
         for word in range(len(words)):
             words[word] = 0
+    elif region.filling == Fill.REPEAT and (page + 1 << PAGE_SHIFT) <= len(patterns):
+        store(words, 0, reinterpreted(load(patterns, page << PAGE_SHIFT, PAGE_BYTES), np.uint32))
+    elif region.filling == Fill.REPEAT and PAGE_BYTES % len(patterns) == 0:
+        for word in range(len(patterns) // 4):
+            words[word] = _from_pattern(patterns, 4 * word, 4)
+        for word in range(len(patterns) // 4, len(words)):
+            words[word] = words[word & len(patterns) // 4 - 1]
+    elif region.filling == Fill.UNIFORM and region.exponent_bits == 8 and size_bytes == 4:
+        _fill_uniform_singles(region, page * PAGE_WORDS, words)
     elif region.filling == Fill.REPEAT:
         position = (page << PAGE_SHIFT) % len(patterns)
         for word in range(len(words)):
@@ -99,15 +126,43 @@ def _fill_page(heap: Heap, region: Region, page: int, words: Table[int]) -> None
 
 
 @inlined
-def place_of_byte(heap: Heap, region: Region, address: int, writes: int) -> int:
-    """Give the byte of the heap at which an address lies. The place of a page that is written is for good."""
-    offset = address - region.address
-    page = view(region.pages)[offset >> PAGE_SHIFT]
+def place_of_page(heap: Heap, region: Region, address: int, writes: int) -> int:
+    """Give the byte of the heap at which an address's page starts. A written page keeps that for good."""
+    number = address - region.address >> PAGE_SHIFT
+    page = view(region.pages)[number]
     if not page.row:
-        _bring_in(heap, region, offset >> PAGE_SHIFT, writes)
-    if writes and page.stamp != heap.stamp:
+        _bring_in(heap, region, number, writes)
+    if writes | region.is_tracked and page.stamp != heap.stamp:
         _claim(heap, page, address)
-    return int64(page.row) * ROW_BYTES + (offset & PAGE_BYTES - 1)
+    return int64(page.row) * ROW_BYTES
+
+
+@inlined
+def place_of_bytes(heap: Heap, region: Region, address: int, size_bytes: int, writes: int) -> int:
+    """The same for some bytes within one page."""
+    start, offset = place_of_page(heap, region, address, writes), address - region.address & PAGE_BYTES - 1
+    if region.is_tracked:
+        mark_bytes(heap, start, offset, offset + size_bytes, writes)
+    return start + offset
+
+
+@compiled
+def mark_bytes(heap: Heap, page_start: int, first: int, stop: int, writes: int) -> None:
+    marks, written = marks_of(heap, page_start // ROW_BYTES), -1 if writes == WRITES else 0
+    for part in range(first // MARK_BITS, (min(stop, PAGE_BYTES) + MARK_BITS - 1) // MARK_BITS):
+        low, high = max(first - part * MARK_BITS, 0), min(stop - part * MARK_BITS, MARK_BITS)
+        bits = int64(-1) << low & ~(int64(-2) << high - 1)
+        marks.touched[part] |= bits
+        marks.written[part] |= bits & written
+    marks.is_written |= written & 1
+
+
+@inlined
+def row_to_overwrite(heap: Heap, page: Page, address: int) -> int:
+    page.row = page.row or take_page(heap)
+    if page.stamp != heap.stamp:
+        _claim(heap, page, address)
+    return page.row
 
 
 @compiled
@@ -116,7 +171,13 @@ def _bring_in(heap: Heap, region: Region, number: int, writes: int) -> None:
         region.is_unset = 0
     region.unset_reads += region.is_unset
     view(region.pages)[number].row = row = take_page(heap)
-    _fill_page(heap, region, number, view(heap.words)[row * WARP_LANES :][:PAGE_WORDS])
+    source = view(region.owners_pages)[number].row if region.owners_pages.length else 0
+    if source:
+        store(
+            view(heap.words), row * WARP_LANES, load(view(heap.owners_words), source * WARP_LANES, PAGE_WORDS)
+        )
+    else:
+        _fill_page(heap, region, number, view(heap.words)[row * WARP_LANES :][:PAGE_WORDS])
 
 
 @compiled
@@ -129,6 +190,11 @@ def _claim(heap: Heap, page: Page, address: int) -> None:
             undo.saved_row = take_page(heap)
             copy_page(heap, int64(undo.saved_row), int64(page.row))
     page.stamp = heap.stamp
+    if heap.marks.length:
+        marks = marks_of(heap, page.row)
+        for part in range(len(marks.touched)):
+            marks.touched[part] = marks.written[part] = 0
+        marks.is_written = 0
 
 
 @entry_point
@@ -151,7 +217,7 @@ def write_bytes(heaps: Table[Heap], index: int, offset: int, content: Table[U8])
     heap, done = heaps[0], 0
     region, words = view(heap.regions)[index], view(heap.words)
     while done < len(content) and has_room(heap):
-        start = place_of_byte(heap, region, region.address + offset + done, WRITES)
+        start = place_of_bytes(heap, region, region.address + offset + done, 1, WRITES)
         for place in range(start, min(start + len(content) - done, (start | ROW_BYTES - 1) + 1)):
             position = 8 * (place & 3)
             words[place >> 2] = (
@@ -170,5 +236,4 @@ def read_pages(heaps: Table[Heap], index: int, pages: Grid[U32]) -> None:
         if page.stamp == CLEAN:
             _fill_page(heap, region, number, pages[number])
         else:
-            for word in range(PAGE_WORDS):
-                pages[number, word] = words[int64(page.row) * WARP_LANES + word]
+            store(pages[number], 0, load(words, page.row * WARP_LANES, PAGE_WORDS))

@@ -1,11 +1,14 @@
 """Single instructions of the host, for compiled code. Each body says what the instruction does."""
 
+import threading
 from typing import Any
 
 import numpy as np
 
 from cyclestack.base.jit.marks import intrinsic
 from cyclestack.base.jit.records import Grid, Record, Table, as_array
+
+_UNCOMPILED_ATOMICS = threading.Lock()
 
 
 @intrinsic
@@ -64,6 +67,14 @@ def add_pair(table: Grid[int], row: int, factor: int, first: int, second: int) -
 def add_row(table: Grid[int], row: int, factor: int, source: Grid[int]) -> None:
     """The same, with the numbers in that row of another such table."""
     as_array(table)[row] += factor * as_array(source)[row]
+
+
+@intrinsic
+def fetch_and_add(counters: Table[int], amount: int) -> int:
+    """Add to the first in one step, which no other thread can divide. Give what it held."""
+    with _UNCOMPILED_ATOMICS:
+        counters[0] += amount
+        return int(counters[0]) - amount
 
 
 @intrinsic

@@ -68,12 +68,13 @@ def connect(pointers: Link[Target] | Span[Target] | Array, targets: Table[Target
 class Storage:
     """Makes the arrays that pointers lead to, and keeps them alive."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, dense: bool = False) -> None:
         self._arrays: dict[int, Array] = {}
+        self._dense = dense
 
     def allocate(self, pointer: Link[Target] | Span[Target], count: int = 1) -> Table[Target]:
         fields: Any = pointer
-        array = zeros(TARGETS[fields.dtype.names[0]], count)
+        array = zeros(TARGETS[fields.dtype.names[0]], count, dense=self._dense)
         self._arrays.pop(int(fields[0]), None)
         self._keep(pointer, as_array(array))
         return array
@@ -81,7 +82,7 @@ class Storage:
     def allocate_each(self, spans: Array, count: int) -> Array:
         """Give each of an array of spans its own elements."""
         assert spans.dtype.names
-        array = as_array(zeros(TARGETS[spans.dtype.names[0]], spans.size * count)).reshape(
+        array = as_array(zeros(TARGETS[spans.dtype.names[0]], spans.size * count, dense=self._dense)).reshape(
             *spans.shape, count
         )
         self._keep(spans, array)

@@ -12,6 +12,7 @@ compiled or not, and Numba passes one as a single pointer.
 
 import mmap
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from inspect import get_annotations
 from itertools import cycle
@@ -144,14 +145,17 @@ def dtype_of(kind: Any) -> np.dtype[Any]:
     return cast(np.dtype[Any], kind.dtype if issubclass(kind, Record) else np.dtype(kind))
 
 
-def zeros(kind: type[Element], count: int = 1) -> Table[Element]:
-    """The array takes memory a page at a time as it is touched.
+def zeros(kind: type[Element], count: int = 1, *, dense: bool = False) -> Table[Element]:
+    """The array takes memory a page at a time as it is touched. A `dense` one takes huge pages.
 
     Arrays start at different lines of their pages, or their busy starts would share one set of the host's L1.
     """
     dtype = dtype_of(kind)
     offset = next(_START_LINES) * HOST_LINE_BYTES if dtype.itemsize % HOST_PAGE_BYTES else 0
     pages = mmap.mmap(-1, offset + max(count * dtype.itemsize, 1), access=mmap.ACCESS_COPY)
+    if dense and hasattr(mmap, "MADV_HUGEPAGE"):
+        with suppress(OSError):  # the kernel may lack them
+            pages.madvise(mmap.MADV_HUGEPAGE)
     return as_table(np.frombuffer(pages, dtype, count, offset))
 
 

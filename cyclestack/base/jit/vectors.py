@@ -30,8 +30,16 @@ def store(target: Table[Any] | Grid[Any], start: int, values: Vector) -> None:
 
 
 @intrinsic
-def gather(source: Table[Any], indices: Vector) -> Vector:
-    return as_array(source)[indices]
+def gather(source: Table[Any], offsets_bytes: Table[int], first: int, count: int, width: int) -> Vector:
+    """Take `width` elements at each of `count` offsets, from the `first` on. Both numbers are constants."""
+    starts = as_array(offsets_bytes)[first : first + count] // source.itemsize
+    return as_array(source)[(starts[:, None] + np.arange(width)).ravel()]
+
+
+@intrinsic
+def permuted(values: Vector, indices: Vector) -> Vector:
+    """As `shuffle`, for indices that are not constant. They wrap round."""
+    return values[indices % len(values)]
 
 
 @intrinsic

@@ -25,7 +25,7 @@ def unknown_to_the_analysis(kernel):
     def numbers(registers):
         return {each.number for each in registers if each.file is RegisterFile.GENERAL}
 
-    for index, _, first_op, end_op in code.slots.tolist():
+    for index, first_op, end_op, *_ in code.slots.tolist():
         instruction, ops = kernel.instructions[index], code.ops[first_op:end_op]
         written = {row for op in ops for row in range(op["d"], op["d"] + op["words"]) if 0 <= row < count}
         read = {int(op[name]) for op in ops for name in "abc" if 0 <= op[name] < count}

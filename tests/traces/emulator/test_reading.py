@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from emulated import trace_of
 
-from cyclestack.traces.memory import device_memory
+from cyclestack.traces.memory import heap_room
 from cyclestack.traces.memory.pages import ROW_BYTES
 from cyclestack.traces.trace import ARRIVED, CONSTANT_WINDOW, DIVERGED, SHARED_WINDOW
 
@@ -173,8 +173,8 @@ def copy_sparsely(trace, passes=1):
 
 @pytest.fixture
 def huge_buffer(monkeypatch):
-    monkeypatch.setattr(device_memory, "_RECYCLING_PAGES", 1 << 12)
-    monkeypatch.setattr(device_memory, "_SCANNED_PER_FILLED_PAGE", 1 << 20)
+    monkeypatch.setattr(heap_room, "_RECYCLING_PAGES", 1 << 12)
+    monkeypatch.setattr(heap_room, "_SCANNED_PER_FILLED_PAGE", 1 << 20)
     source, target = {"type": "u32*", "count": 1 << 31, "fill": "iota"}, {"type": "u32*", "count": 1 << 16}
     return trace_of(SPARSE_COPY, source, target, grid=2048)
 
@@ -188,8 +188,8 @@ def test_pages_that_are_read_again_and_again_are_kept(huge_buffer):
 
 
 def test_the_heap_grows_past_what_was_reserved(huge_buffer, monkeypatch):
-    monkeypatch.setattr(device_memory, "_FIRST_HEAP_ROWS", 1 << 10)
-    monkeypatch.setattr(device_memory, "_RESERVED_PAGES", 1 << 12)
+    monkeypatch.setattr(heap_room, "_FIRST_HEAP_ROWS", 1 << 10)
+    monkeypatch.setattr(heap_room, "_RESERVED_PAGES", 1 << 12)
     with huge_buffer.open():
         reserved_bytes = huge_buffer.memory.heaps[0].rows.length * ROW_BYTES
     assert copy_sparsely(huge_buffer, passes=3) > reserved_bytes

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from cyclestack.base.jit import Array
+from cyclestack.base.jit import NONE, Array, as_array, zeros
 from cyclestack.isa.analysis.ordering import Order
 from cyclestack.isa.code.operands import (
     TRUE_PREDICATE,
@@ -22,6 +22,7 @@ from cyclestack.isa.code.operands import (
     RegisterFile,
 )
 from cyclestack.isa.code.program import Instruction
+from cyclestack.isa.code.sizes import ALL_LANES
 from cyclestack.traces.emulator.core.environment import Environment
 from cyclestack.traces.emulator.core.externals import lacking_symbol
 from cyclestack.traces.emulator.core.handlers import Handler
@@ -42,8 +43,11 @@ from cyclestack.traces.trace import WARP_LANES
 
 Value = TypeVar("Value")
 UNIFORM_ROWS = 1 << 12  # uniform registers are numbered from here until the others have been counted
-_FIELDS = {name: column for column, name in enumerate(MicroOp.dtype.names or ())}
+_NUMBERS = [name for name in MicroOp.dtype.names or () if not MicroOp.dtype[name].shape]
+_FIELDS = {name: column for column, name in enumerate(_NUMBERS)}
+_OPERANDS = slice(_FIELDS["d"], _FIELDS["c"] + 1)
 _DEFAULTS = {"p": TRUE, "q": FALSE, "r": TRUE, "pd": DISCARDED_PREDICATE, "qd": DISCARDED_PREDICATE}
+_DEFAULTS |= {"spared_lanes": ALL_LANES}
 _BLANK_OP = [_DEFAULTS.get(name, 0) for name in _FIELDS]
 
 
@@ -90,7 +94,9 @@ class Assembly:
         return self._pooled[key]
 
     def finished_ops(self) -> Array:
-        ops = np.array(self.ops, np.int64).view(MicroOp.dtype).reshape(-1)
+        ops = as_array(zeros(MicroOp, len(self.ops)))
+        for name, column in zip(_FIELDS, np.array(self.ops, np.int64).T, strict=True):
+            ops[name] = column
         for name in "dabc":
             ops[name] = self.placed(ops[name])
         return ops
@@ -138,7 +144,8 @@ class Builder:
         self._next_temporary = FIRST_TEMPORARY_ROW
         self.first_deferred_op: int | None = None
         self.staged_rows: list[int] = []
-        self.calls_driver = False
+        self.calls_driver = self.steers = False
+        self.global_accesses = 0
         self.guard_access: Callable[[], None] | None = None
 
     def defer_the_rest(self) -> None:
@@ -259,9 +266,13 @@ class Builder:
         if first >= 0:
             fields["words"] = words
             fields["uniform"] = first >= UNIFORM_ROWS
-            fields["overlaps"] = any(first - row.words < row.number < first + words for row in sources)
+            overlaps = any(first - row.words < row.number < first + words for row in sources)
+            is_spoilt = overlaps and not handler.arguments_overlap
+            fields["spared_lanes"] = NONE if is_spoilt else ALL_LANES * fields["uniform"]
+        self.steers |= handler.steers
         op = _BLANK_OP.copy()
-        op[:6] = handler.address, handler.uses_memory, first, *(row.number for row in sources)
+        op[_OPERANDS] = first, *(row.number for row in sources)
+        fields["handler"], fields["uses_memory"] = handler.address, handler.uses_memory
         for name, value in fields.items():
             op[_FIELDS[name]] = value
         self.assembly.ops.append(op)

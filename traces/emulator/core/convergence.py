@@ -4,34 +4,45 @@ One group of lanes runs until it exits or must wait; it does not absorb parked l
 Then the ready lanes at the lowest address go on together; those that gave way while polling come last.
 """
 
-from cyclestack.base.jit import Table, compiled
-from cyclestack.isa.code.sizes import ALL_LANES, WARP_LANES
-from cyclestack.traces.emulator.core.lanes import each_lane, lowest_lane
+from cyclestack.base.jit import compiled, inlined
+from cyclestack.base.jit.intrinsics import lowest_bit, mask_below, mask_equal
+from cyclestack.base.jit.vectors import (
+    Vector,
+    choose,
+    load,
+    mask_of,
+    repeated,
+    store,
+)
+from cyclestack.isa.code.sizes import WARP_LANES
+from cyclestack.traces.emulator.core.lanes import (
+    all_lanes,
+    lowest_lane,
+)
 from cyclestack.traces.emulator.core.state import BARRIERS, Warp
 from cyclestack.traces.hashing import int64
 
 
-@compiled
+@inlined
 def park(warp: Warp, lanes: int, slot: int) -> None:
-    for lane in each_lane(warp):
-        if lanes >> lane & 1:
-            warp.lane_slot[lane] = slot
+    store(
+        warp.lane_slot,
+        0,
+        choose(lanes, repeated(int64(slot), WARP_LANES), load(warp.lane_slot, 0, WARP_LANES)),
+    )
     warp.active &= ~lanes
 
 
-@compiled
-def lanes_with(warp: Warp, values: Table[int], value: int) -> int:
-    lanes = 0
-    for lane in each_lane(warp):
-        lanes |= (1 if values[lane] == value else 0) << lane
-    return lanes
+@inlined
+def recorded_lanes(warp: Warp, barrier: int) -> Vector:
+    return load(warp.convergence, barrier * WARP_LANES, WARP_LANES)
 
 
 @compiled
 def _resume_with(warp: Warp, leader: int) -> None:
-    group = lanes_with(warp, warp.lane_slot, warp.lane_slot[leader]) & warp.ready
+    group = mask_equal(warp.lane_slot, warp.lane_slot[leader]) & warp.ready
     if warp.exclusive >> leader & 1:
-        group &= warp.exclusive & lanes_with(warp, warp.lane_awaits, warp.lane_awaits[leader])
+        group &= warp.exclusive & mask_equal(warp.lane_awaits, warp.lane_awaits[leader])
     else:
         group &= ~warp.exclusive
     warp.slot, warp.active = warp.lane_slot[leader], group
@@ -46,7 +57,7 @@ def _release_warpsync(warp: Warp) -> None:
     unseen = warp.at_warpsync
     while unseen:
         mask = warp.lane_awaits[lowest_lane(unseen)]
-        group = lanes_with(warp, warp.lane_awaits, mask) & unseen
+        group = mask_equal(warp.lane_awaits, mask) & unseen
         unseen &= ~group
         if not mask & warp.live & ~group:
             warp.at_warpsync &= ~group
@@ -59,20 +70,20 @@ def _release_warpsync(warp: Warp) -> None:
 @compiled
 def drop_from_barrier(warp: Warp, barrier: int, lanes: int) -> None:
     """Those that were to wait for these lanes no longer do."""
-    for lane in each_lane(warp):
-        warp.convergence[barrier, lane] &= ~lanes & ALL_LANES
+    store(warp.convergence, barrier * WARP_LANES, recorded_lanes(warp, barrier) & all_lanes(~lanes))
 
 
 @compiled
 def _release_bsync(warp: Warp, excused: int) -> None:
     """Lanes go on once all that live of their mask wait with that same mask."""
-    for barrier in range(BARRIERS):
+    barriers = mask_equal(warp.at_bsync, 0) ^ (1 << BARRIERS) - 1
+    while barriers:
+        barrier = lowest_bit(barriers)
+        barriers &= barriers - 1
         unseen = warp.at_bsync[barrier]
         while unseen:
-            mask, group = int64(warp.convergence[barrier, lowest_lane(unseen)]), 0
-            for lane in each_lane(warp):
-                group |= (1 if warp.convergence[barrier, lane] == mask else 0) << lane
-            group &= unseen
+            mask = int64(warp.convergence[barrier, lowest_lane(unseen)])
+            group = mask_of(recorded_lanes(warp, barrier) == all_lanes(mask)) & unseen
             unseen &= ~group
             if not mask & warp.live & ~group & ~excused:
                 warp.ready |= group
@@ -94,10 +105,11 @@ def pick_group(warp: Warp) -> None:
         _release_bsync(warp, warp.live)
     ready = warp.ready & ~warp.yielded or warp.ready
     if ready:
-        lowest = 1 << 62
-        for lane in each_lane(warp):
-            lowest = min(lowest, warp.lane_slot[lane] * WARP_LANES + lane if ready >> lane & 1 else lowest)
-        _resume_with(warp, lowest & WARP_LANES - 1)
+        leader, earlier = 0, ready
+        while earlier:
+            leader = lowest_lane(earlier)
+            earlier = mask_below(warp.lane_slot, warp.lane_slot[leader]) & ready
+        _resume_with(warp, leader)
 
 
 @compiled

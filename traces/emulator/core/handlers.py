@@ -3,10 +3,17 @@
 from collections.abc import Callable
 
 from cyclestack.base.jit import Routine, Table, call, inlined
-from cyclestack.isa.code.sizes import ALL_LANES
-from cyclestack.traces.emulator.core.lanes import each_lane
+from cyclestack.base.jit.vectors import (
+    choose,
+    load,
+    store,
+)
+from cyclestack.isa.code.sizes import ALL_LANES, WARP_LANES
+from cyclestack.traces.emulator.core.lanes import (
+    all_lanes,
+)
 from cyclestack.traces.emulator.core.state import RESULT_ROW, Emulator, MicroOp, Warp
-from cyclestack.traces.memory.pages import Lanes
+from cyclestack.traces.memory.pages import WORD, Lanes
 
 HANDLERS: list["Handler"] = []
 
@@ -15,17 +22,35 @@ class Handler(Routine):
     """Decorates `function(warp, op, d, a, b, c)`, which writes all lanes of d, enabled or not."""
 
     arguments_overlap = False
-    uses_memory = False
+    uses_memory = steers = False
 
     def __init__(self, function: Callable[..., None]) -> None:
         super().__init__(function)
         HANDLERS.append(self)
 
 
+class FlowHandler(Handler):
+    """It may change the warp's course or its step's marks. When it runs, `warp.slot` is already the next."""
+
+    steers = True
+
+
+class InPlaceHandler(Handler):
+    """It reads all its operands before it writes, so d may be one of them."""
+
+    arguments_overlap = True
+
+
 class MemoryHandler(Handler):
     """Decorates `function(emulator, warp, op, d, a, b, c)`."""
 
-    uses_memory = True
+    uses_memory = steers = True
+
+
+class AccessHandler(MemoryHandler):
+    """One that changes neither the warp's course nor its step's marks."""
+
+    steers = False
 
 
 class LateHandler(MemoryHandler):
@@ -37,27 +62,29 @@ def compile_handlers() -> list[int]:
 
 
 @inlined
-def _merge(warp: Warp, target: Lanes, result: Lanes, words: int, lanes: int) -> None:
+def _merge(target: Lanes, result: Lanes, words: int, lanes: int) -> None:
     """Written as a choice, it would become a masked store, which is slow on AMD hosts."""
-    for word in range(words):
-        for lane in each_lane(warp):
-            new, old = result.words[word, lane], target.words[word, lane]
-            target.words[word, lane] = old ^ (new ^ old) * (lanes >> lane & 1)
+    taken, first = choose(lanes, all_lanes(WORD), all_lanes(0)), 0
+    while first < words * WARP_LANES:
+        new, old = load(result.words, first, WARP_LANES), load(target.words, first, WARP_LANES)
+        store(target.words, first, old ^ (new ^ old) & taken)
+        first += WARP_LANES
+
+
+@inlined
+def _operand(rows: Table[Lanes], warp: Warp, op: MicroOp, place: int) -> Lanes:
+    return rows[op.rows[place] + (warp.first_row & op.own_masks[place])]
 
 
 @inlined
 def execute_op(emulator: Emulator, rows: Table[Lanes], warp: Warp, op: MicroOp) -> None:
-    own = warp.first_row
-    a = rows[own + op.a if op.a >= 0 else ~op.a]
-    b = rows[own + op.b if op.b >= 0 else ~op.b]
-    c = rows[own + op.c if op.c >= 0 else ~op.c]
-    target = rows[own + op.d if op.d >= 0 else ~op.d]
-    lanes = ALL_LANES if op.uniform else warp.enabled
-    merges = op.words and (op.overlaps or lanes != ALL_LANES)
+    target, a = _operand(rows, warp, op, 0), _operand(rows, warp, op, 1)
+    b, c = _operand(rows, warp, op, 2), _operand(rows, warp, op, 3)
+    merges = warp.enabled | op.spared_lanes != ALL_LANES
     d = rows[RESULT_ROW] if merges else target
     if op.uses_memory:
         call(op.handler, (emulator, warp, op, d, a, b, c))
     else:
         call(op.handler, (warp, op, d, a, b, c))
     if merges:
-        _merge(warp, target, d, op.words, lanes)
+        _merge(target, d, op.words, ALL_LANES if op.uniform else warp.enabled)

@@ -2,7 +2,22 @@
 
 from enum import IntEnum, auto
 
-from cyclestack.base.jit import I8, U32, Grid, Link, Record, Span, Table, follow, inlined, table
+from cyclestack.base.jit import (
+    HOST_LINE_BYTES,
+    I8,
+    U32,
+    Grid,
+    Int8,
+    Int16,
+    Int32,
+    Link,
+    Record,
+    Span,
+    Table,
+    follow,
+    inlined,
+    table,
+)
 from cyclestack.isa.analysis.slices import REGISTER_IDS
 from cyclestack.isa.code.address_map import MAX_CLUSTER_BLOCKS
 from cyclestack.isa.code.sizes import WARP_LANES
@@ -82,34 +97,40 @@ class BarrierMode(IntEnum):
     ANY = auto()
 
 
-class MicroOp(Record):
+class MicroOp(Record, align_bytes=HOST_LINE_BYTES):
     """An instruction is decoded into a few of these: d = handler(a, b, c)."""
 
     handler: int
-    uses_memory: int
-    # Rows of the warp's own, or ~row for a row that all warps share.
-    d: int
-    a: int
-    b: int
-    c: int
-    words: int  # registers written; 0 if d is a temporary, which needs no merging
-    overlaps: int  # d is also a source
-    uniform: int  # all lanes take the result
-    p: int  # predicates read
-    q: int
-    r: int
-    pd: int  # predicates written
-    qd: int
+    # Of d, a, b and c. Where a mask is all ones, the row is counted from the warp's first.
+    rows: Table[int] = table(4)
+    own_masks: Table[int] = table(4)
+    # The result goes straight to d if these and the enabled lanes make up ALL_LANES, and is merged otherwise.
+    spared_lanes: int
+    words: Int16  # registers written
+    uniform: Int8  # all lanes take the result
+    traced: Int8
+    p: Int8  # predicates read
+    q: Int8
+    r: Int8
+    pd: Int8  # predicates written
+    qd: Int8
+    uses_memory: Int8
+    slot: Int32  # of its instruction, or 0 if several share it
+    # As decoded: rows of the warp's own, or ~row for a row that all warps share.
+    d: Int32
+    a: Int32
+    b: Int32
+    c: Int32
     # What these mean is up to the handler.
+    is_signed: Int8
+    is_wide: Int8
+    flush: Int32
     flip_a: int
     flip_b: int
     flip_c: int
     constant: int
     mode: int
     count: int
-    is_signed: int
-    is_wide: int
-    flush: int
     exponent_bits: int
     fraction_bits: int
     shift: int
@@ -118,18 +139,22 @@ class MicroOp(Record):
     start: int
     limit: int
     stride: int
-    traced: int
+    region: int  # that its last global access was in
     met_caveat: int  # set by the handler when the instruction's caveat came true
     stray_address: int  # of its first read past the end of a buffer
 
 
-class Slot(Record):
+class Slot(Record, align_bytes=8):
     """One for each 16 bytes of code."""
 
-    instruction: int
-    guard: int
-    first_op: int
-    end_op: int  # of those that run as it issues
+    instruction: Int32
+    first_op: Int32
+    end_op: Int32  # of those that run as it issues
+    guard: Int16
+    has_rule: Int8  # something must be looked at before it runs
+    # See `stretches.py`.
+    stretch_steps: Int32
+    stretch_end_op: Int32
 
 
 class Rule(Record):
@@ -173,7 +198,7 @@ class LoopWatch(Record):
     due_switch: int  # to another group of lanes, at the next YIELD
 
 
-class Warp(Record):
+class Warp(Record, align_bytes=HOST_LINE_BYTES):
     lanes: int  # always 32; see each_lane
     first_row: int
     slot: int  # where the running group goes on
@@ -220,7 +245,7 @@ class Warp(Record):
     block_index: Table[int] = table(3)
     predicates: Table[int] = table(DISCARDED_PREDICATE + 1)
     at_bsync: Table[int] = table(BARRIERS)
-    lane_slot: Table[int] = table(WARP_LANES)  # where each parked lane goes on
+    lane_slot: Table[int] = table(WARP_LANES, align_bytes=HOST_LINE_BYTES)  # where each parked lane goes on
     lane_awaits: Table[int] = table(WARP_LANES)  # its WARPSYNC mask
     lane_rejoins: Table[int] = table(WARP_LANES)  # where it goes on after a collective
     # The lanes that BSSY recorded. Each lane has its own copy, which a function that it calls may save.
@@ -339,6 +364,9 @@ class Emulator(Record):
     shared_declared_bytes: int
     local_bytes: int
     is_timed: int
+    keeps_steps: int
+    run_warp: int  # the address of that routine
+    status: int  # which it leaves
     ns_per_cycle: float
     moment: Moment
     output: Output

@@ -9,7 +9,7 @@ from cyclestack.traces.emulator.core.state import Emulator, Warp, heap_of
 from cyclestack.traces.emulator.instructions.addressing import place_in_window
 from cyclestack.traces.launch import BANK_BYTES
 from cyclestack.traces.memory.pages import WORD, find_region, has_room, last_region
-from cyclestack.traces.memory.paging import place_of_byte
+from cyclestack.traces.memory.paging import place_of_bytes
 from cyclestack.traces.trace import SHARED_WINDOW
 
 _RUN_BYTES = 16  # so many aligned bytes lie side by side in the heap, in every kind of memory
@@ -79,7 +79,7 @@ def _place(emulators: Table[Emulator], lane: int, address: int) -> int:
             emulator, view(view(emulator.blocks)[stop.block].warps)[stop.warp], lane, address, 1
         )
     return (
-        place_of_byte(heap, last_region(heap), address, 0)
+        place_of_bytes(heap, last_region(heap), address, 1, 0)
         if find_region(heap, address, address + 1)
         else NONE
     )

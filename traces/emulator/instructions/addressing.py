@@ -2,7 +2,20 @@
 
 import numpy as np
 
-from cyclestack.base.jit import NONE, compiled, follow
+from cyclestack.base.jit import NONE, compiled, follow, inlined
+from cyclestack.base.jit.intrinsics import count_bits, lowest_bit
+from cyclestack.base.jit.vectors import (
+    Vector,
+    choose,
+    converted,
+    greatest,
+    least,
+    load,
+    mask_of,
+    reinterpreted,
+    repeated,
+    store,
+)
 from cyclestack.isa.analysis.ordering import Order
 from cyclestack.isa.code.address_map import RANK_SHIFT, USER_BANK, USER_CONSTANTS
 from cyclestack.isa.code.opcode_classes import Space
@@ -18,9 +31,21 @@ from cyclestack.traces.emulator.core.builder import (
     suffixes,
 )
 from cyclestack.traces.emulator.core.clusters import shared_start_of
-from cyclestack.traces.emulator.core.handlers import MemoryHandler
-from cyclestack.traces.emulator.core.lanes import each_lane, integer, pair, predicate, unsigned
+from cyclestack.traces.emulator.core.handlers import AccessHandler, MemoryHandler
+from cyclestack.traces.emulator.core.lanes import (
+    LANE_NUMBERS,
+    all_lanes,
+    each_lane,
+    lowest_lane,
+    pair,
+    pairs_of,
+    predicate,
+    unsigned,
+    widened,
+    words_of,
+)
 from cyclestack.traces.emulator.core.state import TRUE, Emulator, Fault, MicroOp, Warp
+from cyclestack.traces.hashing import int64
 from cyclestack.traces.launch import BANK_BYTES
 from cyclestack.traces.memory.pages import (
     PAGE_BYTES,
@@ -32,10 +57,11 @@ from cyclestack.traces.memory.pages import (
     find_region,
     last_region,
 )
-from cyclestack.traces.memory.paging import place_of_byte
+from cyclestack.traces.memory.paging import mark_bytes, place_of_bytes, place_of_page
 from cyclestack.traces.trace import CONSTANT_WINDOW, LOCAL_WINDOW, SHARED_WINDOW, WINDOW_BYTES
 
 _WINDOW_OFFSET = (1 << RANK_SHIFT) - 1
+_FEWEST_TOGETHER = 3  # lanes in a page, below which placing each is quicker
 _SCALES = {"X4": 4, "X8": 8, "X16": 16}
 
 # A lane that touches nothing gets place 0, where the heap holds zeros, so that loads need no mask.
@@ -48,7 +74,7 @@ def _fault(emulator: Emulator, warp: Warp, lane: int, size_bytes: int, misaligne
     stop.lane, stop.address, stop.size_bytes = lane, emulator.addresses[lane], size_bytes
 
 
-@MemoryHandler
+@AccessHandler
 def _locate_in_window(
     emulator: Emulator, warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes
 ) -> None:
@@ -61,28 +87,20 @@ def _locate_in_window(
         else emulator.literal_start + op.start
     )
     touching = warp.enabled & op.mask & predicate(warp, op.p)
-    scale, added, window, stride, size_bytes = (
-        op.shift,
-        unsigned(b, 0) + op.constant,
-        op.window,
-        op.stride,
-        op.count,
-    )
-    highest = misaligned = 0
-    for lane in each_lane(warp):
-        offset = unsigned(a, lane) * scale + added & _WINDOW_OFFSET
-        touches = -(touching >> lane & 1)
-        emulator.addresses[lane] = window + offset
-        emulator.places[lane] = start + lane * stride + offset & touches
-        highest = max(highest, offset & touches)
-        misaligned |= offset & size_bytes - 1 & touches
-    if misaligned or highest + size_bytes > op.limit:
-        for lane in range(warp.lanes - 1, -1, -1):
-            offset = emulator.addresses[lane] - window
-            if touching >> lane & 1 and (offset & size_bytes - 1 or offset + size_bytes > op.limit):
-                _fault(emulator, warp, lane, size_bytes, offset & size_bytes - 1)
-    elif window == SHARED_WINDOW and highest + size_bytes > emulator.shared_declared_bytes:
-        op.met_caveat = 1
+    offsets = words_of(a) * all_lanes(op.shift) + all_lanes(unsigned(b, 0) + op.constant) & _WINDOW_OFFSET
+    store(emulator.addresses, 0, converted(offsets, np.int64) + op.window)
+    places = converted(offsets, np.int64) + start
+    if op.stride:
+        places = places + load(LANE_NUMBERS, 0, WARP_LANES) * op.stride
+    store(emulator.places, 0, choose(touching, places, repeated(int64(0), WARP_LANES)))
+    declared_bytes = min(emulator.shared_declared_bytes, op.limit) if op.window == SHARED_WINDOW else op.limit
+    ends, misaligned = offsets + all_lanes(op.count), mask_of(offsets & all_lanes(op.count - 1) != 0)
+    if touching & (misaligned | mask_of(ends > all_lanes(declared_bytes))):
+        faulting = touching & (misaligned | mask_of(ends > all_lanes(op.limit)))
+        if faulting:
+            _fault(emulator, warp, lowest_lane(faulting), op.count, misaligned >> lowest_lane(faulting) & 1)
+        else:
+            op.met_caveat = 1
 
 
 @MemoryHandler
@@ -124,65 +142,75 @@ def _place_past_the_end(heap: Heap, op: MicroOp, address: int) -> int:
         return -1
     if not op.stray_address:
         op.stray_address = max(address, end)
-    return place_of_byte(heap, region, address, op.mode) if address < end else 0
+    return place_of_bytes(heap, region, address, op.count, op.mode) if address < end else 0
 
 
 @compiled
-def _place_each(emulator: Emulator, warp: Warp, op: MicroOp, touching: int) -> None:
+def _place_each(emulator: Emulator, warp: Warp, op: MicroOp, lanes: int) -> None:
     """With op.flush, the low bits of an address count bytes at the end that are not read.
 
     With op.limit the access only reads, and op.start and op.stride may place the user's bank and bank 0.
     """
     heap, size_bytes = follow(emulator.heap), op.count
-    for lane in each_lane(warp):
-        place = 0
-        if touching >> lane & 1:
-            unread = emulator.addresses[lane] & size_bytes - 1 if op.flush else 0
-            address = emulator.addresses[lane] - unread
-            emulator.addresses[lane] = address
-            if op.start != NONE and 0 <= address - USER_CONSTANTS <= BANK_BYTES - size_bytes:
-                place = emulator.literal_start + op.start + address - USER_CONSTANTS
-            elif op.stride != NONE and 0 <= address - CONSTANT_WINDOW <= BANK_BYTES - size_bytes:
-                place = emulator.literal_start + op.stride + address - CONSTANT_WINDOW
-            elif op.window and address >= SHARED_WINDOW:
-                place = place_in_window(emulator, warp, lane, address, size_bytes)
-            elif find_region(heap, address, address + size_bytes - unread):
-                place = place_of_byte(heap, last_region(heap), address, op.mode)
-            else:
-                place = _place_past_the_end(heap, op, address) if op.limit else -1
-            if place < 0 or address & size_bytes - 1:
-                _fault(emulator, warp, lane, size_bytes, place >= 0)
-                return
+    while lanes:
+        lane = lowest_bit(lanes)
+        lanes &= lanes - 1
+        unread = emulator.addresses[lane] & size_bytes - 1 if op.flush else 0
+        address = emulator.addresses[lane] - unread
+        emulator.addresses[lane] = address
+        if op.start != NONE and 0 <= address - USER_CONSTANTS <= BANK_BYTES - size_bytes:
+            place = emulator.literal_start + op.start + address - USER_CONSTANTS
+        elif op.stride != NONE and 0 <= address - CONSTANT_WINDOW <= BANK_BYTES - size_bytes:
+            place = emulator.literal_start + op.stride + address - CONSTANT_WINDOW
+        elif op.window and address >= SHARED_WINDOW:
+            place = place_in_window(emulator, warp, lane, address, size_bytes)
+        elif find_region(heap, address, address + size_bytes - unread):
+            place = place_of_bytes(heap, last_region(heap), address, size_bytes, op.mode)
+        else:
+            place = _place_past_the_end(heap, op, address) if op.limit else -1
+        if place < 0 or address & size_bytes - 1:
+            _fault(emulator, warp, lane, size_bytes, place >= 0)
+            return
         emulator.places[lane] = place
 
 
-@MemoryHandler
+@inlined
+def global_addresses(op: MicroOp, a: Lanes, b: Lanes, touching: int) -> Vector:
+    """Give a + b + op.constant, or -1 in the lanes that touch nothing."""
+    bases = pairs_of(a) if op.is_wide else widened(words_of(a), op.is_signed)
+    return choose(touching, bases + (pair(b, 0) + op.constant), repeated(int64(-1), WARP_LANES))
+
+
+@AccessHandler
 def _locate_anywhere(
     emulator: Emulator, warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes
 ) -> None:
-    """Locate a + b + op.constant. Usually all lanes are in one buffer, and often in one page."""
-    heap, touching = follow(emulator.heap), warp.enabled & predicate(warp, op.p)
-    added, is_wide, is_signed = pair(b, 0) + op.constant, op.is_wide, op.is_signed
-    lowest, highest, all_bits = 1 << 62, 0, 0
-    for lane in each_lane(warp):
-        wide, narrow = pair(a, lane), integer(a, lane, is_signed)
-        address, touches = (wide if is_wide else narrow) + added, -(touching >> lane & 1)
-        emulator.addresses[lane] = address | ~touches
-        lowest = min(lowest, address if touches else 1 << 62)
-        highest = max(highest, address & touches)
-        all_bits |= address & touches
-    if all_bits & op.count - 1 or not find_region(heap, lowest, highest + op.count):
-        _place_each(emulator, warp, op, touching)
-        return
-    region = last_region(heap)
-    if lowest - region.address ^ highest - region.address < PAGE_BYTES:
-        distance = place_of_byte(heap, region, lowest, op.mode) - lowest
-        for lane in each_lane(warp):
-            emulator.places[lane] = emulator.addresses[lane] + distance & -(touching >> lane & 1)
-    else:
-        for lane in each_lane(warp):
-            address = emulator.addresses[lane]
-            emulator.places[lane] = place_of_byte(heap, region, address, op.mode) if address >= 0 else 0
+    """Usually all lanes are in one buffer, and many in each page. The others are placed one by one."""
+    heap, left = follow(emulator.heap), warp.enabled & predicate(warp, op.p)
+    addresses, places = global_addresses(op, a, b, left), repeated(int64(0), WARP_LANES)
+    store(emulator.addresses, 0, addresses)
+    aligned, heap.last_region = mask_of(addresses & op.count - 1 == 0), op.region
+    while left:
+        address = emulator.addresses[lowest_bit(left)]
+        if not find_region(heap, address, address + 1):
+            break
+        region, op.region = last_region(heap), heap.last_region
+        first = address - (address - region.address & PAGE_BYTES - 1)
+        offsets, fitting = (
+            addresses - first,
+            min(region.address + region.size_bytes - first, PAGE_BYTES) - op.count + 1,
+        )
+        inside = mask_of(reinterpreted(offsets, np.uint64) < np.uint64(max(fitting, 0))) & aligned & left
+        if not inside & left & -left or (inside != left and count_bits(inside) < _FEWEST_TOGETHER):
+            break
+        start, left = place_of_page(heap, region, address, op.mode), left & ~inside
+        places = choose(inside, offsets + start, places)
+        if region.is_tracked:
+            touched = converted(choose(inside, offsets, repeated(address - first, WARP_LANES)), np.uint16)
+            mark_bytes(heap, start, least(touched), greatest(touched) + op.count, op.mode)
+    store(emulator.places, 0, places)
+    if left:
+        _place_each(emulator, warp, op, left)
 
 
 def global_terms(build: Builder, address: Source) -> tuple[Row, Row, dict[str, int]]:
@@ -251,6 +279,7 @@ def locate(
             fields["start"] = _place_of_bank(build, USER_BANK)
         if not writes and environment.points_at_parameters:
             fields["stride"] = _place_of_bank(build, 0)
+        build.global_accesses += 1
         build.emit(_locate_anywhere, None, base, uniform, ZERO, words=1, **fields)
         if traced:
             build.defer_the_rest()

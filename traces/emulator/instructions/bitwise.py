@@ -1,6 +1,16 @@
 """Moves, selections and logic, on registers and on predicates."""
 
+import numpy as np
+
+from cyclestack.base.jit import inlined
+from cyclestack.base.jit.vectors import (
+    Vector,
+    choose,
+    mask_of,
+    repeated,
+)
 from cyclestack.isa.code.operands import Constant, Register
+from cyclestack.isa.code.sizes import WARP_LANES
 from cyclestack.traces.emulator.core.builder import (
     ZERO,
     Builder,
@@ -11,15 +21,19 @@ from cyclestack.traces.emulator.core.builder import (
     predicate_number,
     suffixes,
 )
-from cyclestack.traces.emulator.core.handlers import Handler
+from cyclestack.traces.emulator.core.handlers import Handler, InPlaceHandler
 from cyclestack.traces.emulator.core.lanes import (
+    all_lanes,
     each_lane,
     look_up,
     predicate,
     set_predicate,
+    set_words,
     unsigned,
+    words_of,
 )
 from cyclestack.traces.emulator.core.state import (
+    DISCARDED_PREDICATE,
     FALSE,
     FIRST_UNIFORM_PREDICATE,
     TEMPORARY_PREDICATE,
@@ -31,6 +45,9 @@ from cyclestack.traces.memory.pages import WORD, Lanes
 
 # The inputs of a truth table: `A & ~B` is the table of that function.
 A, B, C = 0xF0, 0xCC, 0xAA
+_ENTRIES = (
+    (WORD * (np.arange(256)[:, None] >> np.arange(8) & 1)).astype(np.uint32).ravel()
+)  # of each, as words
 
 
 @Handler
@@ -44,8 +61,14 @@ def _copy(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> No
         d.words[last, lane] = a.words[last, lane] & mask ^ flip
 
 
+@InPlaceHandler
+def _copy_word(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
+    set_words(d, words_of(a) & all_lanes(op.mask) ^ all_lanes(op.flip_a))
+
+
 def copy(build: Builder, d: Source | None, a: Source, words: int = 1, mask: int = WORD, flip: int = 0) -> Row:
-    return build.emit(_copy, d, build.row(a, words), words=words, count=words, mask=mask, flip_a=flip)
+    handler = _copy if words > 1 else _copy_word
+    return build.emit(handler, d, build.row(a, words), words=words, count=words, mask=mask, flip_a=flip)
 
 
 @decodes("MOV", "UMOV", "MOV32I", "MOV64IUR")
@@ -54,12 +77,9 @@ def _decode_move(build: Builder) -> None:
     copy(build, d, a, words=2 if build.has("64") or "64" in build.opcode else 1)
 
 
-@Handler
+@InPlaceHandler
 def select(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
-    chosen = predicate(warp, op.p)
-    for lane in each_lane(warp):
-        first, second = a.u32[lane], b.u32[lane]
-        d.u32[lane] = first if chosen >> lane & 1 else second
+    set_words(d, choose(predicate(warp, op.p), words_of(a), words_of(b)))
 
 
 @decodes("SEL", "USEL")
@@ -76,16 +96,30 @@ def _decode_select(build: Builder) -> None:
     copy(build, d, result, words)
 
 
-@Handler
+@inlined
+def _mixed(chooser: Vector, if_clear: Vector, if_set: Vector) -> Vector:
+    return if_clear ^ (if_clear ^ if_set) & chooser
+
+
+@inlined
+def _of_two(entry: int, y: Vector, z: Vector) -> Vector:
+    """Apply the four entries of a truth table from this one on."""
+    low = _mixed(z, repeated(_ENTRIES[entry], WARP_LANES), repeated(_ENTRIES[entry + 1], WARP_LANES))
+    return _mixed(
+        y,
+        low,
+        _mixed(z, repeated(_ENTRIES[entry + 2], WARP_LANES), repeated(_ENTRIES[entry + 3], WARP_LANES)),
+    )
+
+
+@InPlaceHandler
 def _logic(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
-    table = op.mode
-    nonzero = 0
-    for lane in each_lane(warp):
-        result = look_up(table, unsigned(a, lane), unsigned(b, lane), unsigned(c, lane)) & WORD
-        d.u32[lane] = result
-        nonzero |= (1 if result else 0) << lane
-    other = predicate(warp, op.q)
-    set_predicate(warp, op.pd, nonzero & other if op.constant else nonzero | other)
+    first, y, z = 8 * (op.mode & 0xFF), words_of(b), words_of(c)
+    result = _mixed(words_of(a), _of_two(first, y, z), _of_two(first + 4, y, z))
+    set_words(d, result)
+    if op.pd != DISCARDED_PREDICATE:
+        nonzero, other = mask_of(result != 0), predicate(warp, op.q)
+        set_predicate(warp, op.pd, nonzero & other if op.constant else nonzero | other)
 
 
 def logic(build: Builder, d: Source | None, table: int, a: Source, b: Source, c: Source = ZERO) -> Row:
@@ -123,10 +157,7 @@ def predicate_logic(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: La
 
 @Handler
 def _bit_to_predicate(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
-    lanes, position = 0, op.shift
-    for lane in each_lane(warp):
-        lanes |= (unsigned(a, lane) >> position & 1) << lane
-    set_predicate(warp, op.pd, lanes)
+    set_predicate(warp, op.pd, mask_of(words_of(a) & all_lanes(1 << op.shift) != 0))
 
 
 @decodes("PLOP3", "UPLOP3")

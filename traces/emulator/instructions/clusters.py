@@ -15,7 +15,7 @@ from cyclestack.traces.emulator.core.state import AS_SIGNAL, Emulator, Fault, Mi
 from cyclestack.traces.emulator.instructions.addressing import locate
 from cyclestack.traces.emulator.instructions.atomics import decode_atomic
 from cyclestack.traces.emulator.instructions.mbarriers import count_landed
-from cyclestack.traces.emulator.instructions.transfers import write_places
+from cyclestack.traces.emulator.instructions.moves import write_places
 from cyclestack.traces.memory.pages import Lanes
 from cyclestack.traces.trace import ARRIVED, CLUSTER_BARRIER
 

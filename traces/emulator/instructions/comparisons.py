@@ -1,18 +1,23 @@
 """Comparisons, whose outcome is combined with another predicate."""
 
-from cyclestack.base.jit import compiled
-from cyclestack.isa.code.sizes import ALL_LANES
+from cyclestack.base.jit import inlined
+from cyclestack.base.jit.vectors import (
+    Vector,
+    mask_of,
+)
 from cyclestack.traces.emulator.core.builder import ZERO, Builder, Row, Source, decodes
 from cyclestack.traces.emulator.core.handlers import Handler
 from cyclestack.traces.emulator.core.lanes import (
-    double,
-    each_lane,
-    integer,
-    look_up,
+    all_lanes,
+    doubles_of,
+    floats_of,
     predicate,
     set_predicate,
+    words_of,
 )
 from cyclestack.traces.emulator.core.state import (
+    DISCARDED_PREDICATE,
+    SIGN,
     TEMPORARY_PREDICATE,
     TRUE,
     MicroOp,
@@ -45,51 +50,40 @@ RELATIONS = {name: outcomes for outcomes, name in enumerate(_NAMES)}
 _COMBINATIONS = {"AND": A & B, "OR": A | B, "XOR": A ^ B}
 
 
-@compiled
-def _conclude(warp: Warp, op: MicroOp, less: int, equal: int, greater: int) -> None:
-    unordered = ALL_LANES ^ (less | equal | greater)
-    holds = (less if op.mode & LESS else 0) | (greater if op.mode & GREATER else 0)
-    holds |= unordered if op.mode & UNORDERED else 0
+@inlined
+def _conclude(warp: Warp, op: MicroOp, x: Vector, y: Vector) -> None:
+    less, equal, greater = mask_of(x < y), mask_of(x == y), mask_of(x > y)
+    holds = less & -(op.mode // LESS & 1) | greater & -(op.mode // GREATER & 1)
+    holds |= ~(less | equal | greater) & -(op.mode // UNORDERED & 1)
     # Between equal upper words, the comparison of the lower ones decides.
-    holds |= equal & predicate(warp, op.q) if op.is_wide else equal if op.mode & EQUAL else 0
+    holds |= equal & (predicate(warp, op.q) if op.is_wide else -(op.mode // EQUAL & 1))
     other = predicate(warp, op.p)
-    set_predicate(warp, op.pd, look_up(op.constant, holds, other, other))
-    set_predicate(warp, op.qd, look_up(op.constant, ~holds, other, other))
+    if_true, if_false = _combined(op.constant >> 4, other), _combined(op.constant, other)
+    set_predicate(warp, op.pd, holds & if_true | ~holds & if_false)
+    if op.qd != DISCARDED_PREDICATE:
+        set_predicate(warp, op.qd, holds & if_false | ~holds & if_true)
+
+
+@inlined
+def _combined(half_table: int, other: int) -> int:
+    """Apply the half of a truth table for one value of A, with `other` as both B and C."""
+    return other & -(half_table >> 3 & 1) | ~other & -(half_table & 1)
 
 
 @Handler
 def _compare_integers(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
-    is_signed = op.is_signed
-    less = greater = 0
-    for lane in each_lane(warp):
-        x, y = integer(a, lane, is_signed), integer(b, lane, is_signed)
-        less |= (1 if x < y else 0) << lane
-        greater |= (1 if x > y else 0) << lane
-    _conclude(warp, op, less, ALL_LANES ^ (less | greater), greater)
+    sign = all_lanes(op.is_signed * SIGN)
+    _conclude(warp, op, words_of(a) ^ sign, words_of(b) ^ sign)
 
 
 @Handler
 def compare_floats(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
-    smallest = 2.0**-126 if op.flush else 0.0
-    less = equal = greater = 0
-    for lane in each_lane(warp):
-        x = 0.0 if abs(a.f32[lane]) < smallest else a.f32[lane]
-        y = 0.0 if abs(b.f32[lane]) < smallest else b.f32[lane]
-        less |= (1 if x < y else 0) << lane
-        equal |= (1 if x == y else 0) << lane
-        greater |= (1 if x > y else 0) << lane
-    _conclude(warp, op, less, equal, greater)
+    _conclude(warp, op, floats_of(a, op.flush), floats_of(b, op.flush))
 
 
 @Handler
 def compare_doubles(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
-    less = equal = greater = 0
-    for lane in each_lane(warp):
-        x, y = double(a, lane), double(b, lane)
-        less |= (1 if x < y else 0) << lane
-        equal |= (1 if x == y else 0) << lane
-        greater |= (1 if x > y else 0) << lane
-    _conclude(warp, op, less, equal, greater)
+    _conclude(warp, op, doubles_of(a), doubles_of(b))
 
 
 def combination(build: Builder) -> int:

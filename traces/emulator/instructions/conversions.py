@@ -2,10 +2,30 @@
 
 import math
 
+import numpy as np
+
+from cyclestack.base.jit.vectors import (
+    choose,
+    converted,
+    mask_of,
+    reinterpreted,
+)
 from cyclestack.isa.code.operands import Immediate
 from cyclestack.traces.emulator.core.builder import ZERO, Builder, FormError, Row, Source, decodes
 from cyclestack.traces.emulator.core.handlers import Handler
-from cyclestack.traces.emulator.core.lanes import double, each_lane, set_double, unsigned
+from cyclestack.traces.emulator.core.lanes import (
+    all_lanes,
+    double,
+    doubles_of,
+    each_lane,
+    flushed,
+    set_double,
+    set_doubles,
+    set_words,
+    single_words,
+    unsigned,
+    words_of,
+)
 from cyclestack.traces.emulator.core.state import FALSE, MicroOp, Warp
 from cyclestack.traces.emulator.instructions.bitwise import copy
 from cyclestack.traces.emulator.instructions.floating import float_extremum, float_row, is_absolute
@@ -46,6 +66,12 @@ def _widen(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> N
         set_double(d, lane, flush_to_zero(value, smallest))
 
 
+@Handler
+def _widen_singles(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
+    words = words_of(a) & all_lanes(op.mask) ^ all_lanes(op.flip_a)
+    set_doubles(d, converted(reinterpreted(flushed(words) if op.constant else words, np.float32), np.float64))
+
+
 def to_double(
     build: Builder, source: Source, name: str, position: int | None = None, flush: bool = False
 ) -> Row:
@@ -56,7 +82,7 @@ def to_double(
     exponent_bits, fraction_bits = FORMATS[name]
     sign = 1 << exponent_bits + fraction_bits
     return build.emit(
-        _widen,
+        _widen_singles if name == "F32" else _widen,
         None,
         source,
         words=2,
@@ -82,6 +108,14 @@ def _narrow(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> 
         d.u32[lane] = unsigned(b, lane) | bits << position
 
 
+@Handler
+def _narrow_to_singles(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
+    """The same for rounding to nearest, which the host does itself."""
+    values, smallest = doubles_of(a), double_of(op.constant)
+    values = choose(mask_of(values < smallest) & mask_of(values > -smallest), values * 0.0, values)
+    set_words(d, words_of(b) | single_words(converted(values, np.float32)))
+
+
 def from_double(
     build: Builder,
     d: Source | None,
@@ -97,7 +131,7 @@ def from_double(
         return copy(build, d, value, 2)
     exponent_bits, fraction_bits = FORMATS[name]
     return build.emit(
-        _narrow,
+        _narrow_to_singles if (name, rounding, position, finite) == ("F32", NEAREST, 0, False) else _narrow,
         d,
         copy(build, None, value, 2, mask=WORD >> 1) if name == "E8" else value,
         rest,

@@ -1,44 +1,58 @@
 """Instructions in which lanes see each other: shuffles, votes and warp-wide reductions."""
 
-from cyclestack.isa.code.sizes import ALL_LANES
+import numpy as np
+
+from cyclestack.base.jit.vectors import (
+    Pattern,
+    choose,
+    converted,
+    load,
+    mask_of,
+    reinterpreted,
+    shuffle,
+    store,
+)
+from cyclestack.isa.code.sizes import ALL_LANES, WARP_LANES
 from cyclestack.traces.emulator.core.builder import Builder, Source, decodes, predicate_number
-from cyclestack.traces.emulator.core.handlers import Handler
+from cyclestack.traces.emulator.core.handlers import Handler, InPlaceHandler
 from cyclestack.traces.emulator.core.lanes import (
+    LANE_NUMBERS,
     each_lane,
     integer,
     lowest_lane,
     predicate,
     set_predicate,
+    set_words,
     unsigned,
+    words_at,
+    words_of,
 )
 from cyclestack.traces.emulator.core.state import DISCARDED_PREDICATE, SIGN, MicroOp, Warp
-from cyclestack.traces.hashing import int64
 from cyclestack.traces.memory.pages import WORD, Lanes
 
 _INDEX, _UP, _DOWN, _BUTTERFLY = range(4)
 _ANY, _ALL, _SAME = range(3)
 _REDUCTIONS = ("AND", "OR", "XOR", "SUM", "MIN", "MAX", "FIRST")
 _AND, _OR, _XOR, _SUM, _MIN, _MAX, _FIRST = range(len(_REDUCTIONS))
+_TRANSPOSED = Pattern(8 * row + column for column in range(8) for row in range(8))
 _INFINITY, _CANONICAL_NAN = 0x7F80_0000, 0x7FFF_FFFF
 
 
-@Handler
+@InPlaceHandler
 def _shuffle(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
     """c holds the mask of a segment's lane bits above the clamp."""
-    mode = op.mode
-    in_range = 0
-    for lane in each_lane(warp):
-        amount, segment = unsigned(b, lane) & 31, unsigned(c, lane) >> 8 & 31
-        bound = lane & segment | unsigned(c, lane) & 31 & ~segment
-        if mode == _UP:
-            source = lane - amount
-        elif mode == _DOWN:
-            source = lane + amount
-        else:
-            source = lane ^ amount if mode == _BUTTERFLY else lane & segment | amount & ~segment
-        valid = source >= bound if mode == _UP else source <= bound
-        d.u32[lane] = a.u32[(source if valid else lane) & 31]
-        in_range |= (1 if valid else 0) << lane
+    lane = converted(load(LANE_NUMBERS, 0, WARP_LANES), np.int32)
+    amount, control = reinterpreted(words_of(b), np.int32) & 31, reinterpreted(words_of(c), np.int32)
+    segment = control >> 8 & 31
+    bound = lane & segment | control & (segment ^ 31)
+    if op.mode == _UP:
+        source = lane - amount
+    elif op.mode == _DOWN:
+        source = lane + amount
+    else:
+        source = lane ^ amount if op.mode == _BUTTERFLY else lane & segment | amount & (segment ^ 31)
+    in_range = mask_of(source >= bound) if op.mode == _UP else mask_of(source <= bound)
+    set_words(d, words_at(a.u32, 0, reinterpreted(choose(in_range, source, lane), np.uint32)))
     set_predicate(warp, op.pd, in_range)
 
 
@@ -176,10 +190,8 @@ def _decode_election(build: Builder) -> None:
 def transpose(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
     """Transpose op.count 8x8 matrices of 16-bit elements. Four neighbouring lanes hold a row."""
     for matrix in range(op.count):
-        for lane in each_lane(warp):
-            source, position = (lane & 3) * 8 + (lane >> 3), (lane >> 2 & 1) * 16
-            low, high = int64(a.words[matrix, source]), int64(a.words[matrix, source + 4])
-            d.words[matrix, lane] = low >> position & 0xFFFF | (high >> position & 0xFFFF) << 16
+        halves = reinterpreted(load(a.words, matrix * WARP_LANES, WARP_LANES), np.uint16)
+        store(d.words, matrix * WARP_LANES, reinterpreted(shuffle(halves, _TRANSPOSED), np.uint32))
 
 
 @decodes("MOVM")

@@ -4,17 +4,31 @@ import math
 
 import numpy as np
 
-from cyclestack.base.jit import compiled
+from cyclestack.base.jit import compiled, inlined
+from cyclestack.base.jit.vectors import (
+    Vector,
+    choose,
+    mask_of,
+    reinterpreted,
+)
 from cyclestack.isa.code.operands import Constant, Immediate, Register
 from cyclestack.traces.emulator.core.builder import ZERO, Builder, Row, Source, decodes
-from cyclestack.traces.emulator.core.handlers import Handler
+from cyclestack.traces.emulator.core.handlers import Handler, InPlaceHandler
 from cyclestack.traces.emulator.core.lanes import (
+    all_lanes,
     double,
+    doubles_of,
     each_lane,
+    floats_of,
+    flushed,
     predicate,
     set_double,
+    set_doubles,
     set_predicate,
+    set_words,
+    single_words,
     unsigned,
+    words_of,
 )
 from cyclestack.traces.emulator.core.state import (
     FALSE,
@@ -46,11 +60,9 @@ from cyclestack.traces.float_formats import (
     round_to_odd,
     sum_error,
 )
-from cyclestack.traces.hashing import int64
 from cyclestack.traces.memory.pages import WORD, Lanes
 
 ONE = 0x3F800000
-_NAN = 0x7FFFFFFF
 _SCALES = {"D8": 0.125, "D4": 0.25, "D2": 0.5, "M2": 2.0, "M4": 4.0, "M8": 8.0}
 
 
@@ -72,18 +84,20 @@ def _single(word: int, flush: int) -> np.float32:
     return np.uint32(word & kept).view(np.float32)
 
 
-@compiled
-def _word(value: np.float32, flush: int) -> int:
-    word = int64(np.float32(value).view(np.uint32))
-    return _NAN if value != value else word & SIGN if flush and not word & 0x7F800000 else word
+@inlined
+def _fused_words(x: Vector, y: Vector, z: Vector) -> Vector:
+    return single_words(
+        fused(reinterpreted(x, np.float32), reinterpreted(y, np.float32), reinterpreted(z, np.float32))
+    )
 
 
-@Handler
+@InPlaceHandler
 def _fuse(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
-    flip_a, flip_c, flush = op.flip_a, op.flip_c, op.flush
-    for lane in each_lane(warp):
-        x, y = _single(unsigned(a, lane) ^ flip_a, flush), _single(unsigned(b, lane), flush)
-        d.u32[lane] = _word(fused(x, y, _single(unsigned(c, lane) ^ flip_c, flush)), flush)
+    x, y, z = words_of(a) ^ all_lanes(op.flip_a), words_of(b), words_of(c) ^ all_lanes(op.flip_c)
+    if op.flush:
+        set_words(d, flushed(_fused_words(flushed(x), flushed(y), flushed(z))))
+    else:
+        set_words(d, _fused_words(x, y, z))
 
 
 @Handler
@@ -98,10 +112,9 @@ def _fuse_directed(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lan
         d.u32[lane] = word & SIGN if flush and not word & 0x7F800000 else word
 
 
-@Handler
+@InPlaceHandler
 def _fuse_doubles(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
-    for lane in each_lane(warp):
-        set_double(d, lane, fused(double(a, lane), double(b, lane), double(c, lane)))
+    set_doubles(d, fused(doubles_of(a), doubles_of(b), doubles_of(c)))
 
 
 @compiled
@@ -127,16 +140,15 @@ def _fuse_doubles_directed(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes
         set_double(d, lane, redirect(result, error, op.mode))
 
 
-@Handler
+@InPlaceHandler
 def float_extremum(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
     """Take the minimum where op.p is true, and the maximum elsewhere. A NaN loses, unless op.mode is set."""
-    wants_least, flush, nan_wins = predicate(warp, op.p), op.flush, op.mode
-    for lane in each_lane(warp):
-        x, y = _single(unsigned(a, lane), flush), _single(unsigned(b, lane), flush)
-        less = (x < y) | ((x == y) & (unsigned(a, lane) >= SIGN))
-        first = less == (wants_least >> lane & 1 == 1)
-        first = (y != y) != (nan_wins == 1) if (x != x) != (y != y) else first
-        d.u32[lane] = _word(x if first else y, 0)
+    x = floats_of(a, op.flush)
+    y = floats_of(b, op.flush)
+    less = mask_of(x < y) | mask_of(x == y) & mask_of(words_of(a) >= SIGN)
+    x_is_nan, y_is_nan = mask_of(x != x), mask_of(y != y)
+    takes_x = ~(less ^ predicate(warp, op.p)) & ~(x_is_nan | y_is_nan) | (x_is_nan if op.mode else y_is_nan)
+    set_words(d, single_words(choose(takes_x, x, y)))
 
 
 def saturate(build: Builder, d: Source | None, value: Row) -> Row:

@@ -1,4 +1,4 @@
-"""Branches, calls and exits. When a handler runs, `warp.slot` is already the next one."""
+"""Branches, calls and exits."""
 
 from cyclestack.base.jit import NONE, compiled
 from cyclestack.isa.code.address_map import EXTERNALS_BASE
@@ -18,7 +18,7 @@ from cyclestack.traces.emulator.core.builder import (
 )
 from cyclestack.traces.emulator.core.convergence import park
 from cyclestack.traces.emulator.core.externals import FIRST_ARGUMENT_REGISTER, lacking_symbol
-from cyclestack.traces.emulator.core.handlers import Handler, MemoryHandler
+from cyclestack.traces.emulator.core.handlers import FlowHandler, MemoryHandler
 from cyclestack.traces.emulator.core.lanes import (
     each_lane,
     integer,
@@ -56,7 +56,7 @@ def jump(warp: Warp, taken: int, slot: int) -> None:
         warp.marks |= DIVERGED
 
 
-@Handler
+@FlowHandler
 def _branch(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
     taken = warp.enabled & predicate(warp, op.p)
     if op.mode >= _IF_ANY:
@@ -88,7 +88,7 @@ def _decode_branch(build: Builder) -> None:
     )
 
 
-@Handler
+@FlowHandler
 def _branch_indirect(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
     """Go to a + op.constant. Calls of the driver's op.count functions have been made already."""
     remaining = warp.enabled & predicate(warp, op.p)
@@ -185,7 +185,7 @@ def _decode_return_address_move(build: Builder) -> None:
     copy(build, d, a)
 
 
-@Handler
+@FlowHandler
 def _exit(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
     leaving = warp.enabled & predicate(warp, op.p)
     warp.live &= ~leaving

@@ -2,22 +2,30 @@
 
 from collections.abc import Sequence
 
+from cyclestack.base.jit.vectors import (
+    choose,
+    mask_of,
+)
 from cyclestack.isa.code.operands import Constant, Register
 from cyclestack.traces.emulator.core.builder import ZERO, Builder, Row, Source, decodes, literal_of
-from cyclestack.traces.emulator.core.handlers import Handler
+from cyclestack.traces.emulator.core.handlers import Handler, InPlaceHandler
 from cyclestack.traces.emulator.core.lanes import (
+    all_lanes,
     each_lane,
     field,
-    integer,
-    pair,
+    pairs_of,
     predicate,
-    set_pair,
+    set_pairs,
     set_predicate,
+    set_words,
     unsigned,
+    widened,
+    words_of,
 )
 from cyclestack.traces.emulator.core.state import (
     DISCARDED_PREDICATE,
     FALSE,
+    SIGN,
     TEMPORARY_PREDICATE,
     TRUE,
     MicroOp,
@@ -40,27 +48,28 @@ def _flip(source: Source) -> int:
     return WORD * (is_negated(source) or is_inverted(source))
 
 
-@Handler
+@InPlaceHandler
 def _add(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
-    flip_a, flip_b, flip_c, ones = op.flip_a, op.flip_b, op.flip_c, op.constant
-    for lane in each_lane(warp):
-        total = (unsigned(a, lane) ^ flip_a) + (unsigned(b, lane) ^ flip_b) + (unsigned(c, lane) ^ flip_c)
-        d.u32[lane] = total + ones & WORD
+    x, y = words_of(a) ^ all_lanes(op.flip_a), words_of(b) ^ all_lanes(op.flip_b)
+    set_words(d, x + y + (words_of(c) ^ all_lanes(op.flip_c)) + all_lanes(op.constant))
 
 
-@Handler
+@InPlaceHandler
 def _add_with_carries(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
-    flip_a, flip_b, flip_c, ones = op.flip_a, op.flip_b, op.flip_c, op.constant
-    p, q = predicate(warp, op.p), predicate(warp, op.q)
-    once = twice = 0
-    for lane in each_lane(warp):
-        total = (unsigned(a, lane) ^ flip_a) + (unsigned(b, lane) ^ flip_b) + (unsigned(c, lane) ^ flip_c)
-        total += ones + (p >> lane & 1) + (q >> lane & 1)
-        d.u32[lane] = total & WORD
-        once |= (total >> 32 & 1) << lane
-        twice |= (total >> 33) << lane
-    set_predicate(warp, op.pd, once | twice)
-    set_predicate(warp, op.qd, twice)
+    x, z, ones = (
+        words_of(a) ^ all_lanes(op.flip_a),
+        words_of(c) ^ all_lanes(op.flip_c),
+        all_lanes(op.constant),
+    )
+    ones = choose(predicate(warp, op.p), ones + 1, ones)
+    ones = choose(predicate(warp, op.q), ones + 1, ones)
+    of_two = x + (words_of(b) ^ all_lanes(op.flip_b))
+    of_three = of_two + z
+    total = of_three + ones
+    first, second, third = mask_of(of_two < x), mask_of(of_three < z), mask_of(total < ones)
+    set_words(d, total)
+    set_predicate(warp, op.pd, first | second | third)
+    set_predicate(warp, op.qd, first & second | (first | second) & third)
 
 
 def _sum(
@@ -111,17 +120,14 @@ def _decode_add(build: Builder) -> None:
         _sum(build, d, terms, terms, carries_out, carries_in)
 
 
-@Handler
+@InPlaceHandler
 def _multiply_add(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
-    for lane in each_lane(warp):
-        d.u32[lane] = unsigned(a, lane) * unsigned(b, lane) + unsigned(c, lane) & WORD
+    set_words(d, words_of(a) * words_of(b) + words_of(c))
 
 
-@Handler
+@InPlaceHandler
 def _multiply_add_wide(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
-    is_signed = op.is_signed
-    for lane in each_lane(warp):
-        set_pair(d, lane, integer(a, lane, is_signed) * integer(b, lane, is_signed) + pair(c, lane))
+    set_pairs(d, widened(words_of(a), op.is_signed) * widened(words_of(b), op.is_signed) + pairs_of(c))
 
 
 @decodes("IMAD", "UIMAD", "IMUL", "IMUL32I")
@@ -169,13 +175,11 @@ def _decode_scaled_add(build: Builder) -> None:
     _sum(build, d, [shifted, b], [a, b], carries_out, carries_in)
 
 
-@Handler
+@InPlaceHandler
 def extremum(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
     """Take the minimum where op.p is true, and the maximum elsewhere."""
-    wants_least, is_signed = predicate(warp, op.p), op.is_signed
-    for lane in each_lane(warp):
-        x, y = integer(a, lane, is_signed), integer(b, lane, is_signed)
-        d.u32[lane] = (min(x, y) if wants_least >> lane & 1 else max(x, y)) & WORD
+    x, y, sign = words_of(a), words_of(b), all_lanes(op.is_signed * SIGN)
+    set_words(d, choose(mask_of(x ^ sign < y ^ sign) ^ predicate(warp, op.p), y, x))
 
 
 @decodes("IABS", "UIABS")

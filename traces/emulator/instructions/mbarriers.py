@@ -17,7 +17,7 @@ from cyclestack.traces.emulator.core.lanes import each_lane, lowest_lane, set_pa
 from cyclestack.traces.emulator.core.state import AS_SIGNAL, Emulator, Fault, MicroOp, Request, Warp, heap_of
 from cyclestack.traces.emulator.instructions.addressing import locate, place_in_window
 from cyclestack.traces.emulator.instructions.bitwise import copy
-from cyclestack.traces.emulator.instructions.transfers import read_places, write_places
+from cyclestack.traces.emulator.instructions.moves import read_places, write_places
 from cyclestack.traces.hashing import int64
 from cyclestack.traces.memory.pages import WORD, Lanes
 

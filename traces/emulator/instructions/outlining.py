@@ -1,23 +1,22 @@
 """What stands in for the instructions that an outline does not compute."""
 
+from cyclestack.base.jit.vectors import (
+    store,
+)
 from cyclestack.isa.code.operands import Address
 from cyclestack.traces.emulator.core.builder import ZERO, Builder
-from cyclestack.traces.emulator.core.handlers import Handler, MemoryHandler
-from cyclestack.traces.emulator.core.lanes import each_lane, integer, pair, predicate
+from cyclestack.traces.emulator.core.handlers import AccessHandler, FlowHandler
+from cyclestack.traces.emulator.core.lanes import predicate
 from cyclestack.traces.emulator.core.state import TRUE, Emulator, MicroOp, Warp
-from cyclestack.traces.emulator.instructions.addressing import global_terms
+from cyclestack.traces.emulator.instructions.addressing import global_addresses, global_terms
 from cyclestack.traces.memory.pages import Lanes
 
 
-@MemoryHandler
+@AccessHandler
 def _name_addresses(
     emulator: Emulator, warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes
 ) -> None:
-    touching, added = warp.enabled & predicate(warp, op.p), pair(b, 0) + op.constant
-    is_wide, is_signed = op.is_wide, op.is_signed
-    for lane in each_lane(warp):
-        wide, narrow = pair(a, lane), integer(a, lane, is_signed)
-        emulator.addresses[lane] = (wide if is_wide else narrow) + added | ~-(touching >> lane & 1)
+    store(emulator.addresses, 0, global_addresses(op, a, b, warp.enabled & predicate(warp, op.p)))
 
 
 def only_locate(build: Builder) -> None:
@@ -28,7 +27,7 @@ def only_locate(build: Builder) -> None:
     build.emit(_name_addresses, None, base, uniform, ZERO, words=1, p=p, traced=True, **terms)
 
 
-@Handler
+@FlowHandler
 def _skip(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
     warp.slot = op.constant
 

@@ -3,6 +3,9 @@
 import numpy as np
 
 from cyclestack.base.jit.intrinsics import count_bits
+from cyclestack.base.jit.vectors import (
+    choose,
+)
 from cyclestack.traces.emulator.core.builder import (
     ZERO,
     Builder,
@@ -10,13 +13,16 @@ from cyclestack.traces.emulator.core.builder import (
     Source,
     decodes,
 )
-from cyclestack.traces.emulator.core.handlers import Handler
+from cyclestack.traces.emulator.core.handlers import Handler, InPlaceHandler
 from cyclestack.traces.emulator.core.lanes import (
+    all_lanes,
     each_lane,
     field,
     integer,
     set_predicate,
+    set_words,
     unsigned,
+    words_of,
 )
 from cyclestack.traces.emulator.core.state import MicroOp, Warp
 from cyclestack.traces.emulator.instructions.bitwise import copy, is_inverted
@@ -24,18 +30,18 @@ from cyclestack.traces.hashing import int64
 from cyclestack.traces.memory.pages import WORD, Lanes
 
 
-@Handler
+@InPlaceHandler
 def _funnel_shift(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
     """Shift c:a by b, which is masked by op.mask and clamped to op.limit; keep 32 bits from op.shift."""
-    left, is_signed, mask, limit, position = op.mode, op.is_signed, op.mask, op.limit, op.shift
-    for lane in each_lane(warp):
-        value = unsigned(c, lane) << 32 | unsigned(a, lane)
-        # The lowest bit of the pair that reaches the result. Below the pair lie zeros, above it the sign.
-        amount = min(unsigned(b, lane) & mask, limit)
-        lowest = position - amount if left else position + amount
-        fill = -is_signed & value >> 63
-        from_inside = (value ^ fill) >> min(max(lowest, 0), 63) & ~(-1 << min(max(64 - lowest, 0), 32)) ^ fill
-        d.u32[lane] = (from_inside if lowest >= 0 else value << min(max(-lowest, 0), 32)) & WORD
+    low, high, zeros = words_of(a), words_of(c), all_lanes(0)
+    amount, limit = words_of(b) & all_lanes(op.mask), all_lanes(op.limit)
+    amount = choose(amount < limit, amount, limit)
+    # Below the pair lie two words of zeros, and above it the sign. From there, find the lowest bit to keep.
+    lowest = all_lanes(64 + op.shift) - amount if op.mode else all_lanes(64 + op.shift) + amount
+    sign = zeros - (high >> 31 & all_lanes(op.is_signed))
+    below = choose(lowest < 96, choose(lowest < 64, zeros, low), choose(lowest < 128, high, sign))
+    above = choose(lowest < 64, choose(lowest < 32, zeros, low), choose(lowest < 96, high, sign))
+    set_words(d, below >> (lowest & 31) | above << 1 << (lowest & 31 ^ 31))
 
 
 def funnel_shift(
@@ -96,16 +102,15 @@ def _decode_shift(build: Builder) -> None:
     )
 
 
-@Handler
+@InPlaceHandler
 def permute(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
-    for lane in each_lane(warp):
-        both, selector = unsigned(c, lane) << 32 | unsigned(a, lane), unsigned(b, lane)
-        result = 0
-        for byte in range(4):
-            nibble = selector >> 4 * byte
-            chosen = both >> 8 * (nibble & 7) & 0xFF
-            result |= ((chosen >> 7) * 0xFF if nibble & 8 else chosen) << 8 * byte
-        d.u32[lane] = result
+    result = all_lanes(0)
+    for byte in range(4):
+        nibble = words_of(b) >> all_lanes(4 * byte)
+        chosen = choose(nibble & 4 == 0, words_of(a), words_of(c)) >> ((nibble & 3) << 3) & 0xFF
+        signs = choose(chosen > 0x7F, all_lanes(0xFF), all_lanes(0))
+        result = result | choose(nibble & 8 == 0, chosen, signs) << all_lanes(8 * byte)
+    set_words(d, result)
 
 
 # In these modes, the two low bits of the selector pick one of four fixed selectors.

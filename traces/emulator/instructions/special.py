@@ -5,13 +5,23 @@ from math import prod
 import numpy as np
 
 from cyclestack.base.jit import Array
+from cyclestack.base.jit.vectors import (
+    load,
+)
 from cyclestack.isa.analysis.ordering import has_timing_operand
 from cyclestack.isa.code.operands import Name
 from cyclestack.isa.code.sizes import ALL_LANES
 from cyclestack.traces.emulator.core.builder import Builder, FormError, decodes, literal_of
 from cyclestack.traces.emulator.core.convergence import switch_group
-from cyclestack.traces.emulator.core.handlers import Handler, MemoryHandler
-from cyclestack.traces.emulator.core.lanes import each_lane, lowest_lane, set_pair, unsigned
+from cyclestack.traces.emulator.core.handlers import FlowHandler, Handler, MemoryHandler
+from cyclestack.traces.emulator.core.lanes import (
+    all_lanes,
+    each_lane,
+    lowest_lane,
+    set_pair,
+    set_words,
+    unsigned,
+)
 from cyclestack.traces.emulator.core.state import SIGN, SWITCH_AND_EXCUSE, Emulator, MicroOp, Warp
 from cyclestack.traces.emulator.instructions.bitwise import copy
 from cyclestack.traces.hashing import int64
@@ -28,23 +38,17 @@ _PLACEMENTS = {"VIRTUALSMID": _SM, "SMID": _SM, "WARPID": _WARP, "VIRTID": _THRE
 @Handler
 def _of_warp(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
     """a is a table with a row for each warp of a block."""
-    index = warp.index
-    for lane in each_lane(warp):
-        d.u32[lane] = a.words[index, lane]
+    set_words(d, load(a.words, warp.index * WARP_LANES, WARP_LANES))
 
 
 @Handler
 def _block_index(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
-    index = warp.block_index[op.mode]
-    for lane in each_lane(warp):
-        d.u32[lane] = index
+    set_words(d, all_lanes(warp.block_index[op.mode]))
 
 
 @Handler
 def _cluster_rank(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
-    rank = warp.cluster_rank
-    for lane in each_lane(warp):
-        d.u32[lane] = rank
+    set_words(d, all_lanes(warp.cluster_rank))
 
 
 @MemoryHandler
@@ -122,7 +126,7 @@ def _decode_special_register(build: Builder) -> None:
         raise FormError(f"{register.text} is not modelled")
 
 
-@Handler
+@FlowHandler
 def _yield(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
     """Sleep for a nanoseconds. With op.mode, the step carries those to the timing model."""
     duration_ns = min(unsigned(a, lowest_lane(warp.enabled)), SIGN - 1)

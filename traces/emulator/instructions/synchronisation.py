@@ -1,7 +1,13 @@
-"""Reconvergence and barriers. When a handler runs, `warp.slot` is already the next one."""
+"""Reconvergence and barriers."""
 
 from typing import TypeGuard
 
+from cyclestack.base.jit.intrinsics import mask_equal
+from cyclestack.base.jit.vectors import (
+    choose,
+    mask_of,
+    store,
+)
 from cyclestack.isa.analysis.ordering import has_timing_operand
 from cyclestack.isa.code.operands import Register, RegisterFile
 from cyclestack.isa.code.sizes import ALL_LANES, WARP_LANES
@@ -12,14 +18,16 @@ from cyclestack.traces.emulator.core.builder import (
     Source,
     decodes,
 )
-from cyclestack.traces.emulator.core.convergence import drop_from_barrier, lanes_with, park
-from cyclestack.traces.emulator.core.handlers import Handler
+from cyclestack.traces.emulator.core.convergence import drop_from_barrier, park, recorded_lanes
+from cyclestack.traces.emulator.core.handlers import FlowHandler, Handler
 from cyclestack.traces.emulator.core.lanes import (
+    all_lanes,
     each_lane,
     lowest_lane,
     predicate,
     set_predicate,
     unsigned,
+    words_of,
 )
 from cyclestack.traces.emulator.core.state import (
     BARRIERS,
@@ -29,7 +37,6 @@ from cyclestack.traces.emulator.core.state import (
 )
 from cyclestack.traces.emulator.instructions.bitwise import is_inverted
 from cyclestack.traces.emulator.instructions.flow import condition, jump, slot_of
-from cyclestack.traces.hashing import int64
 from cyclestack.traces.memory.pages import Lanes
 from cyclestack.traces.trace import BARRIER_BITS, HAS_OPERAND
 
@@ -48,10 +55,12 @@ def _convergence_barrier(operand: Source) -> int:
 
 @Handler
 def _record_lanes(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
-    recorded, barrier = warp.enabled & predicate(warp, op.p), op.constant
-    for lane in each_lane(warp):
-        kept = warp.convergence[barrier, lane]
-        warp.convergence[barrier, lane] = recorded if warp.enabled >> lane & 1 else kept
+    recorded = all_lanes(warp.enabled & predicate(warp, op.p))
+    store(
+        warp.convergence,
+        op.constant * WARP_LANES,
+        choose(warp.enabled, recorded, recorded_lanes(warp, op.constant)),
+    )
 
 
 @Handler
@@ -59,12 +68,10 @@ def _drop_lanes(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes)
     drop_from_barrier(warp, op.constant, warp.enabled & predicate(warp, op.p))
 
 
-@Handler
+@FlowHandler
 def _reconverge(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
-    arriving, barrier, awaited = warp.enabled & predicate(warp, op.p), op.constant, 0
-    for lane in each_lane(warp):
-        awaited |= int64(warp.convergence[barrier, lane]) & -(arriving >> lane & 1)
-    if awaited & warp.live & ~arriving:
+    arriving = warp.enabled & predicate(warp, op.p)
+    if mask_of(recorded_lanes(warp, op.constant) & all_lanes(warp.live & ~arriving) != 0) & arriving:
         park(warp, arriving, warp.slot)
         warp.at_bsync[op.constant] |= arriving
 
@@ -98,13 +105,11 @@ def _decode_barrier_move(build: Builder) -> None:
     build.emit(_exchange_lanes, None, lanes, constant=_convergence_barrier(d), mode=True)
 
 
-@Handler
+@FlowHandler
 def _gather_lanes(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
     arriving = warp.enabled & predicate(warp, op.p)
     first = unsigned(a, lowest_lane(arriving) & WARP_LANES - 1)
-    differing = 0
-    for lane in each_lane(warp):
-        differing |= (1 if unsigned(a, lane) != first else 0) << lane
+    differing = mask_of(words_of(a) != all_lanes(first))
     waits = differing & arriving or (first ^ op.flip_a) & warp.live & ~arriving
     for lane in each_lane(warp):
         if arriving >> lane & 1:
@@ -127,12 +132,12 @@ def _decode_warp_synchronisation(build: Builder) -> None:
     build.emit(_gather_lanes, None, mask, flip_a=flip, mode=mode, constant=rejoins, p=condition(build))
 
 
-@Handler
+@FlowHandler
 def _disperse_lanes(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
     remaining = warp.enabled
     while remaining:
         slot = warp.lane_rejoins[lowest_lane(remaining)]
-        group = lanes_with(warp, warp.lane_rejoins, slot) & remaining
+        group = mask_equal(warp.lane_rejoins, slot) & remaining
         remaining &= ~group
         jump(warp, group, slot)
 
@@ -142,7 +147,7 @@ def _decode_end_of_collective(build: Builder) -> None:
     build.emit(_disperse_lanes)
 
 
-@Handler
+@FlowHandler
 def _reach_barrier(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
     """a names the barrier and b counts its threads; both may come in one register, b above a.
 

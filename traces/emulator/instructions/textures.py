@@ -26,7 +26,7 @@ from cyclestack.traces.memory.pages import (
     find_region,
     last_region,
 )
-from cyclestack.traces.memory.paging import place_of_byte
+from cyclestack.traces.memory.paging import place_of_bytes
 
 _COMPONENTS = _CORNERS = 4
 _WEIGHT_STEPS = 256  # a weight has 8 bits of fraction
@@ -103,7 +103,7 @@ def _place_texel(heap: Heap, texture: TextureHeader, x: int, y: int, d: Lanes, l
         return 0
     address = texture.address + y * texture.pitch_bytes + x * texture.channels * texture.channel_bytes
     _set_address(d, lane, corner, address)
-    return place_of_byte(heap, last_region(heap), address, READS)
+    return place_of_bytes(heap, last_region(heap), address, texture.channels * texture.channel_bytes, READS)
 
 
 @compiled

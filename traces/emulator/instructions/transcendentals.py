@@ -20,13 +20,14 @@ _RCP, _RSQ, _SQRT, _EX2, _LG2, _SIN, _COS, _TANH = range(len(_FUNCTIONS))
 def _special_function(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
     """Give the correctly rounded value, of which the hardware's tables are within an ulp or two."""
     function = op.mode
+    if function <= _SQRT:  # a loop of its own, which can be vectorised
+        for lane in each_lane(warp):
+            x = double(a, lane) if function == _RCP else np.sqrt(double(a, lane))
+            set_double(d, lane, x if function == _SQRT else 1.0 / x)
+        return
     for lane in each_lane(warp):
         x = double(a, lane)
-        if function == _RCP:
-            x = 1.0 / x
-        elif function in (_RSQ, _SQRT):
-            x = 1.0 / np.sqrt(x) if function == _RSQ else np.sqrt(x)
-        elif function in (_EX2, _LG2):
+        if function in (_EX2, _LG2):
             x = np.exp2(x) if function == _EX2 else np.log2(x)
         elif function in (_SIN, _COS):
             angle = (x - np.trunc(x)) * (2 * np.pi)  # the operand is in turns

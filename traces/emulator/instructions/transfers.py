@@ -1,20 +1,27 @@
 """Loads, stores and asynchronous copies."""
 
-import numpy as np
-
-from cyclestack.base.jit import view
 from cyclestack.isa.code.address_map import RANK_SHIFT
 from cyclestack.isa.code.opcode_classes import Space
 from cyclestack.isa.code.opcodes import access_bytes, classify
 from cyclestack.isa.code.operands import ZERO_REGISTER, Address, Constant, Immediate, Register
-from cyclestack.traces.emulator.core.builder import ZERO, Builder, Row, Source, decodes, literal_of
-from cyclestack.traces.emulator.core.handlers import Handler, MemoryHandler
-from cyclestack.traces.emulator.core.lanes import each_lane, field, integer, pair, set_predicate, unsigned
-from cyclestack.traces.emulator.core.state import TRUE, Emulator, MicroOp, Warp, heap_of
+from cyclestack.traces.emulator.core.builder import ZERO, Builder, Source, decodes, literal_of
+from cyclestack.traces.emulator.core.handlers import Handler
+from cyclestack.traces.emulator.core.lanes import each_lane, integer, pair, set_predicate
+from cyclestack.traces.emulator.core.state import TRUE, MicroOp, Warp
 from cyclestack.traces.emulator.instructions.addressing import global_terms, locate
 from cyclestack.traces.emulator.instructions.bitwise import copy
 from cyclestack.traces.emulator.instructions.crosslane import first_enabled, transpose
-from cyclestack.traces.hashing import int64
+from cyclestack.traces.emulator.instructions.moves import (
+    MATRIX_ROWS,
+    clear_tails,
+    load_matrices,
+    read_places,
+    read_runs,
+    shift_places,
+    store_matrices,
+    write_places,
+    write_runs,
+)
 from cyclestack.traces.memory.pages import WORD, Lanes
 from cyclestack.traces.trace import CONSTANT_WINDOW, LOCAL_WINDOW, SHARED_WINDOW, WINDOW_BYTES
 
@@ -23,41 +30,6 @@ _HINTS = """E U EF EN EL EU LU NA CONSTANT STRONG WEAK MMIO PRIVATE BYPASS ACCES
     LTC128B LTC256B ENL2 EFL2 ELL2 RML2 HINT"""
 HINTS = _HINTS.split()
 _SIZES = ("8", "U8", "S8", "16", "U16", "S16", "32", "64", "128", "256")
-_MATRIX_ROWS = 8
-
-
-@MemoryHandler
-def _load(emulator: Emulator, warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
-    """Read op.count words, from op.start words past each lane's place."""
-    places, heap = emulator.places, view(heap_of(emulator))
-    for word in range(op.count):
-        skipped = op.start + word
-        for lane in each_lane(warp):
-            d.words[word, lane] = heap[np.uint64((places[lane] >> 2) + skipped)]
-
-
-@MemoryHandler
-def _load_part(emulator: Emulator, warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
-    places, heap, bits, is_signed = emulator.places, view(heap_of(emulator)), op.count, op.is_signed
-    for lane in each_lane(warp):
-        word = int64(heap[np.uint64(places[lane] >> 2)])
-        d.u32[lane] = field(word, 8 * (places[lane] & 3), bits, is_signed) & WORD
-
-
-@MemoryHandler
-def _store(emulator: Emulator, warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
-    """Write the bits in op.mask of op.count words. Of lanes that share an address, the highest wins."""
-    places, heap, mask = emulator.places, view(heap_of(emulator)), op.mask
-    changed = 0
-    for word in range(op.count):
-        skipped = op.start + word
-        for lane in each_lane(warp):
-            if places[lane]:
-                index, position = np.uint64((places[lane] >> 2) + skipped), 8 * (places[lane] & 3)
-                difference = (int64(heap[index]) ^ int64(a.words[word, lane]) << position) & mask << position
-                heap[index] ^= difference
-                changed |= difference
-    warp.effects += 1 if changed else 0
 
 
 def _access(build: Builder) -> tuple[list[Source], Source, int, int]:
@@ -66,19 +38,6 @@ def _access(build: Builder) -> tuple[list[Source], Source, int, int]:
     (address,) = (operand for operand in build.values if isinstance(operand, Address | Constant))
     data: list[Source] = [operand for operand in build.values if isinstance(operand, Register)]
     return data, address, access_bytes(build.instruction), (*build.predicates(0)[1], TRUE)[0]
-
-
-def read_places(build: Builder, d: Source | None, size_bytes: int, start: int = 0) -> Row:
-    if size_bytes < 4:
-        return build.emit(_load_part, d, count=8 * size_bytes, is_signed=build.has("S8", "S16"))
-    return build.emit(_load, d, words=size_bytes // 4, count=size_bytes // 4, start=start)
-
-
-def write_places(build: Builder, a: Source, size_bytes: int, start: int = 0) -> None:
-    words = max(size_bytes // 4, 1)
-    build.emit(
-        _store, None, build.row(a, words), count=words, start=start, mask=(1 << 8 * min(size_bytes, 4)) - 1
-    )
 
 
 @decodes("LD", "LDG", "LDS", "LDL", "LDC")
@@ -90,12 +49,14 @@ def _decode_load(build: Builder) -> None:
         return
     # Two quads of registers, the upper one named first. A mask picks words, which close up in their quad.
     last = build.values[-1]
-    mask = literal_of(last) if isinstance(last, Immediate) else 0xFF
+    mask, reached = literal_of(last) if isinstance(last, Immediate) else 0xFF, 0
     for register, first in ((data[0], 4), (data[1], 0)):
         picked = [word for word in range(first, first + 4) if mask >> word & 1]
         target = build.row(register, len(picked))
         for index, word in enumerate(picked if target != ZERO else ()):
-            read_places(build, target.word(index), 4, word)
+            shift_places(build, 4 * (word - reached))
+            read_places(build, target.word(index), 4)
+            reached = word
 
 
 @decodes("ST", "STG", "STS", "STL")
@@ -104,7 +65,8 @@ def _decode_store(build: Builder) -> None:
     locate(build, classify(build.instruction).space, address, size_bytes, writes=True, p=p)
     if size_bytes == 32:
         write_places(build, data[0], 16)
-        write_places(build, data[1], 16, 4)
+        shift_places(build, 16)
+        write_places(build, data[1], 16)
     else:
         write_places(build, data[0], size_bytes)
 
@@ -125,16 +87,6 @@ def _decode_uniform_load(build: Builder) -> None:
         copy(build, d, result, words)
 
 
-@Handler
-def _clear_tail(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
-    """Zero as many bytes at the end of c as the low bits of the address a + b + op.constant say."""
-    for word in range(op.count):
-        for lane in each_lane(warp):
-            unread = unsigned(a, lane) + unsigned(b, lane) + op.constant & 4 * op.count - 1
-            kept = min(max(4 * (op.count - word) - unread, 0), 4)
-            d.words[word, lane] = int64(c.words[word, lane]) & (1 << 8 * kept) - 1
-
-
 @decodes("LDGSTS")
 def _decode_asynchronous_copy(build: Builder) -> None:
     """The copy happens at once. Lanes whose last predicate is false write zeros."""
@@ -142,45 +94,12 @@ def _decode_asynchronous_copy(build: Builder) -> None:
     target, source = build.values
     size_bytes, partial = access_bytes(build.instruction), build.has("ZFILL")
     locate(build, Space.GLOBAL, source, size_bytes, p=(*build.predicates(0)[1], TRUE)[0], partial=partial)
-    data = read_places(build, None, size_bytes)
+    data = read_runs(build, size_bytes)
     if partial:
         base, uniform, terms = global_terms(build, source)
-        data = build.emit(
-            _clear_tail,
-            None,
-            base,
-            uniform,
-            data,
-            words=data.words,
-            count=data.words,
-            constant=terms["constant"],
-        )
+        build.emit(clear_tails, data, base, uniform, count=data.words, constant=terms["constant"])
     locate(build, Space.SHARED, target, size_bytes, writes=True)
-    write_places(build, data, size_bytes)
-
-
-@MemoryHandler
-def _load_matrices(
-    emulator: Emulator, warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes
-) -> None:
-    places, heap = emulator.places, view(heap_of(emulator))
-    for matrix in range(op.count):
-        for lane in each_lane(warp):
-            row = places[_MATRIX_ROWS * matrix + (lane >> 2) & 31]
-            d.words[matrix, lane] = heap[np.uint64((row >> 2) + (lane & 3))]
-
-
-@MemoryHandler
-def _store_matrices(
-    emulator: Emulator, warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes
-) -> None:
-    places, heap = emulator.places, view(heap_of(emulator))
-    for matrix in range(op.count):
-        for lane in each_lane(warp):
-            row = places[_MATRIX_ROWS * matrix + (lane >> 2)]
-            if row:
-                heap[(row >> 2) + (lane & 3)] = a.words[matrix, lane]
-    warp.effects += 1
+    write_runs(build, data)
 
 
 @decodes("LDSM", "STSM")
@@ -193,16 +112,16 @@ def _decode_matrix_transfer(build: Builder) -> None:
         address,
         size_bytes,
         writes=build.opcode == "STSM",
-        lanes=(1 << _MATRIX_ROWS * count) - 1,
+        lanes=(1 << MATRIX_ROWS * count) - 1,
     )
     if build.opcode == "LDSM":
-        loaded = build.emit(_load_matrices, None if transposed else data, words=count, count=count)
+        loaded = build.emit(load_matrices, None if transposed else data, words=count, count=count)
         if transposed:
             build.emit(transpose, data, loaded, words=count, count=count)
     else:
         row = build.row(data, count)
         build.emit(
-            _store_matrices,
+            store_matrices,
             None,
             build.emit(transpose, None, row, words=count, count=count) if transposed else row,
             count=count,

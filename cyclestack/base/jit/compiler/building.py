@@ -1,6 +1,7 @@
 """A unit's object code. Numba turns each function into IR, and LLVM then optimises them all as one."""
 
 import gc
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -18,7 +19,7 @@ from cyclestack.base.jit.compiler.arrays import array_at
 from cyclestack.base.jit.compiler.generators import WORD, register
 from cyclestack.base.jit.fingerprints import names_in
 from cyclestack.base.jit.marks import How, how_compiled
-from cyclestack.base.jit.records import Grid, Table, dtype_of
+from cyclestack.base.jit.records import HOST_LINE_BYTES, HOST_PAGE_BYTES, Grid, Table, dtype_of
 
 if TYPE_CHECKING:
     from cyclestack.base.jit.store import Unit
@@ -33,7 +34,7 @@ def build(unit: "Unit", processor: str) -> tuple[bytes, bool]:
     module = _linked(unit).clone()
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     options = llvm.create_pipeline_tuning_options(speed_level=3)
-    options.loop_vectorization = options.slp_vectorization = True
+    options.loop_vectorization, options.slp_vectorization = True, False
     passes = llvm.create_pass_builder(machine, options)
     passes.getModulePassManager().run(module, passes)
     lacking = [each.name for each in (*module.functions, *module.global_variables) if each.is_declaration]
@@ -48,7 +49,7 @@ def _linked(unit: "Unit") -> Any:
         dispatcher.compile(kinds)
     result, llvm = dispatcher.overloads[kinds], host.llvm()
     texts, numbas = numba_internals.modules_of(result)
-    module = llvm.parse_assembly(str(_export(unit, result)))
+    module = llvm.parse_assembly(_shifted(str(_export(unit, result)), unit.symbol))
     for text in texts:
         module.link_in(llvm.parse_assembly(text))
     for other in numbas:
@@ -138,6 +139,14 @@ def _export(unit: "Unit", result: Any) -> ir.Module:
             )
     builder.ret(raised)
     return module
+
+
+def _shifted(text: str, symbol: str) -> str:
+    """At the starts of their pages, all units would share a set of the host's cache and branch predictor."""
+    lines = zlib.crc32(symbol.encode()) % (HOST_PAGE_BYTES // HOST_LINE_BYTES)
+    return text.replace(
+        " nounwind\n{", f" nounwind prefix [{lines * HOST_LINE_BYTES} x i8] zeroinitializer\n{{", 1
+    )
 
 
 def _unpacked(context: Any, builder: Any, kind: Any, array: Any) -> Any:

@@ -54,6 +54,9 @@ _of_words("count_bits")(ir.IRBuilder.ctpop)
 _of_words("lowest_bit")(lambda builder, mask: builder.cttz(mask, ir.IntType(1)(0)))
 _of_words("quotient")(ir.IRBuilder.udiv)
 _of_words("remainder")(ir.IRBuilder.urem)
+_of_words("fetch_and_add")(
+    lambda builder, counters, amount: builder.atomic_rmw("add", counters, amount, "monotonic")
+)
 _of_words("address_of")(lambda builder, pointer: builder.ptrtoint(pointer, WORD))
 
 

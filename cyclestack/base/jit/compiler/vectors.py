@@ -132,17 +132,38 @@ def _store(site: Site, target: Any, start: Any, values: Any) -> None:
     site.builder.store(values, _place(site, target, start, values.type), align=1)
 
 
-@generates("gather", lambda source, indices: VectorType(source.dtype, indices.count))
-def _gather(site: Site, source: Any, indices: Any) -> Any:
+def _gathered_type(source: Any, offsets: Any, first: Any, count: Any, width: Any) -> VectorType | None:
+    are_constant = isinstance(count, types.Literal) and isinstance(width, types.Literal)
+    return VectorType(source.dtype, count.literal_value * width.literal_value) if are_constant else None
+
+
+@generates("gather", _gathered_type)
+def _gather(site: Site, source: Any, offsets: Any, first: Any, *_: Any) -> Any:
     """As single loads, which on most hosts are quicker than their gathering instruction."""
-    builder, data, result = (
-        site.builder,
-        site.data_of(0, source),
-        site.context.get_value_type(site.result)(None),
+    builder, (count, width) = site.builder, (each.literal_value for each in site.kinds[3:])
+    data = builder.bitcast(site.data_of(0, source), ir.IntType(8).as_pointer())
+    offsets = builder.gep(site.data_of(1, offsets), [site.as_word(2, first)])
+    piece = ir.VectorType(site.context.get_value_type(site.result.element), width).as_pointer()
+    places = [
+        builder.gep(data, [builder.load(builder.gep(offsets, [WORD(n)]), align=1)]) for n in range(count)
+    ]
+    parts = [builder.load(builder.bitcast(place, piece), align=1) for place in places]
+    while len(parts) > 1:
+        both = range(2 * parts[0].type.count)
+        parts = [_shuffled(builder, *parts[n : n + 2], both) for n in range(0, len(parts), 2)]
+    return parts[0]
+
+
+@generates("permuted", lambda values, indices: VectorType(values.element, indices.count))
+def _permuted(site: Site, values: Any, indices: Any) -> Any:
+    """LLVM finds the host's instruction in this, if it has one."""
+    builder, result = site.builder, site.context.get_value_type(site.result)(None)
+    indices = builder.and_(
+        indices, splat(builder, indices.type.element(values.type.count - 1), site.result.count)
     )
     for number in map(_INDEX, range(site.result.count)):
-        index = builder.zext(builder.extract_element(indices, number), WORD)
-        result = builder.insert_element(result, builder.load(builder.gep(data, [index])), number)
+        element = builder.extract_element(values, builder.extract_element(indices, number))
+        result = builder.insert_element(result, element, number)
     return result
 
 

@@ -1,6 +1,10 @@
 """Moves the data of `emulator.box` between global and shared memory."""
 
 from cyclestack.base.jit import NONE, compiled, follow, inlined, view
+from cyclestack.base.jit.vectors import (
+    load,
+    store,
+)
 from cyclestack.isa.code.address_map import MAX_CLUSTER_BLOCKS, RANK_SHIFT
 from cyclestack.traces.boxes import Box, Transfer, row_address
 from cyclestack.traces.emulator.core.clusters import shared_start_of
@@ -23,7 +27,7 @@ from cyclestack.traces.memory.pages import (
     has_room_for,
     last_region,
 )
-from cyclestack.traces.memory.paging import place_of_byte
+from cyclestack.traces.memory.paging import place_of_bytes
 from cyclestack.traces.tensor_maps import CHUNK_BYTES, ELEMENT_BITS, ELEMENT_NAMES
 from cyclestack.traces.trace import SHARED_WINDOW
 
@@ -106,7 +110,9 @@ def _load_chunk(heap: Heap, box: Box, place: int, swap: int, address: int, insid
     for byte in range(0, box.chunk_bytes, 4):
         mask, word = (1 << 8 * min(max(inside_bytes - byte, 0), 4)) - 1, 0
         if mask:
-            word = int64(view(heap.words)[place_of_byte(heap, last_region(heap), address + byte, READS) >> 2])
+            word = int64(
+                view(heap.words)[place_of_bytes(heap, last_region(heap), address + byte, 4, READS) >> 2]
+            )
         if box.rounds_to_tf32 and word & 0x7FFFFFFF < 0x7F800000:
             word = word + 0xFFF + (word >> 13 & 1) & ~0x1FFF
         view(heap.words)[place + (byte ^ swap) >> 2] = word & mask | box.filler & ~mask
@@ -123,14 +129,15 @@ def _move_row(heap: Heap, box: Box, op: MicroOp, shared_start: int, offset: int,
         inside_bytes = 0 if address == NONE or byte < 0 else min(max(inside_bytes, 0), CHUNK_BYTES)
         offset += CHUNK_BYTES
         if is_plain and inside_bytes == CHUNK_BYTES:
-            far = place_of_byte(heap, last_region(heap), address + byte, READS if loads else WRITES)
+            far = place_of_bytes(
+                heap, last_region(heap), address + byte, CHUNK_BYTES, READS if loads else WRITES
+            )
             target, source = (place >> 2, far >> 2) if loads else (far >> 2, place >> 2)
-            for word in range(4):
-                words[target + word] = words[source + word]
+            store(words, target, load(words, source, 4))
         elif loads:
             _load_chunk(heap, box, place, swap, address + byte, inside_bytes)
         elif inside_bytes:
-            far = place_of_byte(heap, last_region(heap), address + byte, WRITES)
+            far = place_of_bytes(heap, last_region(heap), address + byte, CHUNK_BYTES, WRITES)
             for half in (0, 8):
                 _write(
                     heap,

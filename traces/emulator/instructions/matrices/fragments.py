@@ -9,18 +9,35 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cyclestack.base.jit import Array
+from cyclestack.base.jit import Array, inlined
+from cyclestack.base.jit.vectors import (
+    Pattern,
+    Vector,
+    converted,
+    from_halves,
+    load,
+    reinterpreted,
+    shuffle,
+    store,
+)
 from cyclestack.traces.emulator.core.builder import ZERO, Builder, Row, Source
 from cyclestack.traces.emulator.core.handlers import Handler
-from cyclestack.traces.emulator.core.lanes import each_lane, field, predicate, unsigned
-from cyclestack.traces.emulator.core.state import TRUE, MicroOp, Warp
+from cyclestack.traces.emulator.core.lanes import (
+    all_lanes,
+    each_lane,
+    field,
+    predicate,
+    single_words,
+    unsigned,
+)
+from cyclestack.traces.emulator.core.state import SIGN, TRUE, MicroOp, Warp
 from cyclestack.traces.float_formats import FORMATS, NEAREST, bits_of, double_of, narrow, widen, width_of
 from cyclestack.traces.hashing import int64
 from cyclestack.traces.memory.pages import WORD, Lanes
 from cyclestack.traces.trace import WARP_LANES
 
 PLANE_ROWS = 2  # of the heap
-_NAN = 0x7FFFFFFF
+_BY_HALVES = Pattern(2 * lane + half for half in range(2) for lane in range(WARP_LANES))
 
 
 class Element(NamedTuple):
@@ -39,6 +56,9 @@ def element_of(name: str) -> Element:
     if name not in FORMATS:
         return Element(int(name[1:]), is_signed=name[0] == "S")
     return Element(width_of(name), *FORMATS[name], padding_bits=13 if name == "TF32" else 0)
+
+
+_WIDENED_BY_HOST = [element_of(name) for name in ("F16", "BF16", "TF32", "F32")]
 
 
 def left_places(words: int) -> tuple[Array, Array]:
@@ -68,10 +88,6 @@ def _unpack(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> 
             for lane in each_lane(warp):
                 code = int64(a.words[word + 1, lane]) << 32 | int64(a.words[word, lane])
                 d.f64[first + lane] = double_of(code ^ flip)
-        elif exponent_bits == 8 and fraction_bits:  # the top bits of a float, which the host widens
-            for lane in each_lane(warp):
-                code = int64(a.words[word, lane]) >> position & mask ^ flip
-                d.f64[first + lane] = float(np.uint32(code << 23 - fraction_bits & WORD).view(np.float32))
         elif exponent_bits:
             for lane in each_lane(warp):
                 code = int64(a.words[word, lane]) >> position & mask ^ flip
@@ -79,6 +95,26 @@ def _unpack(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> 
         else:
             for lane in each_lane(warp):
                 d.f64[first + lane] = field(int64(a.words[word, lane]) >> position & mask, 0, bits, is_signed)
+
+
+@inlined
+def _set_planes(planes: Lanes, first: int, values: Vector) -> None:
+    store(planes.f64, first * WARP_LANES, converted(values, np.float64))
+
+
+@Handler
+def _unpack_floats(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
+    """The same for the types that the host can widen itself."""
+    mask, flip = all_lanes(op.mask if predicate(warp, op.p) else 0), all_lanes(op.flip_a)
+    for word in range(op.count):
+        words = load(a.words, word * WARP_LANES, WARP_LANES) & mask ^ flip
+        if op.stride == 32:
+            _set_planes(d, word, reinterpreted(words, np.float32))
+        elif op.exponent_bits == 8:
+            _set_planes(d, 2 * word, reinterpreted(words << 16, np.float32))
+            _set_planes(d, 2 * word + 1, reinterpreted(words & 0xFFFF0000, np.float32))
+        else:
+            _set_planes(d, 2 * word, from_halves(shuffle(reinterpreted(words, np.uint16), _BY_HALVES)))
 
 
 def unpack(
@@ -91,8 +127,12 @@ def unpack(
     p: int = TRUE,
 ) -> Row:
     sign = 1 << element.exponent_bits + element.fraction_bits
+    mask = WORD if element.is_signed or not element.exponent_bits else sign - 1
+    flip = -sign if element.bits == 64 else sign
+    if is_quick := element in _WIDENED_BY_HOST:
+        mask, flip = WORD << element.padding_bits & WORD, 0x80008000 if element.bits == 16 else SIGN
     return build.emit(
-        _unpack,
+        _unpack_floats if is_quick else _unpack,
         d,
         row,
         words=PLANE_ROWS * (words * 32 // element.bits),
@@ -102,8 +142,8 @@ def unpack(
         exponent_bits=element.exponent_bits,
         fraction_bits=element.fraction_bits,
         is_signed=element.is_signed,
-        mask=WORD if element.is_signed or not element.exponent_bits else sign - 1,
-        flip_a=negates * (-sign if element.bits == 64 else sign),
+        mask=mask,
+        flip_a=negates * flip,
         p=p,
     )
 
@@ -120,9 +160,7 @@ def _pack(warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> No
                 d.words[word, lane] = bits_of(a.f64[first + lane]) & WORD
                 d.words[word + 1, lane] = bits_of(a.f64[first + lane]) >> 32 & WORD
         elif exponent_bits == 8:
-            for lane in each_lane(warp):
-                single = np.float32(a.f64[first + lane])
-                d.words[word, lane] = int64(np.float32(single).view(np.uint32)) if single == single else _NAN
+            store(d.words, first, single_words(converted(load(a.f64, first, WARP_LANES), np.float32)))
         elif exponent_bits:
             for lane in each_lane(warp):
                 code = narrow(a.f64[first + lane], exponent_bits, fraction_bits, NEAREST)

@@ -4,17 +4,32 @@ A descriptor holds, in units of 16 bytes, the start (bits 0-13), the leading off
 offset (32-45); then where the swizzle's pattern starts (49-51), and its width (62-63).
 """
 
+import numpy as np
+
 from cyclestack.base.jit import inlined, view
+from cyclestack.base.jit.intrinsics import mask_equal
+from cyclestack.base.jit.vectors import (
+    Pattern,
+    Vector,
+    gather,
+    reinterpreted,
+    shuffle,
+    store,
+)
+from cyclestack.isa.code.sizes import WARP_LANES
 from cyclestack.isa.code.tensor_work import WARPS_PER_GROUP
 from cyclestack.traces.emulator.core.builder import Builder, Row
-from cyclestack.traces.emulator.core.handlers import MemoryHandler
+from cyclestack.traces.emulator.core.handlers import AccessHandler
 from cyclestack.traces.emulator.core.lanes import lowest_lane, pair
 from cyclestack.traces.emulator.core.state import Emulator, Fault, MicroOp, Warp, heap_of
-from cyclestack.traces.hashing import int64
 from cyclestack.traces.memory.pages import Lanes
 from cyclestack.traces.trace import SHARED_WINDOW
 
-CHUNK_BYTES = 16
+CHUNK_BYTES, _CHUNK_WORDS = 16, 4
+# From eight chunks to four words along K, of eight rows each.
+_BY_WORDS = Pattern(_CHUNK_WORDS * line + word for word, line in np.ndindex(_CHUNK_WORDS, 8))
+_PAIRS_OF_LINES = Pattern(8 * (2 * word + half) + row for word, row, half in np.ndindex(_CHUNK_WORDS, 8, 2))
+_WORD_0, _WORD_1, _WORD_2, _WORD_3 = (Pattern(range(8 * word, 8 * word + 8)) for word in range(_CHUNK_WORDS))
 
 
 @inlined
@@ -51,33 +66,46 @@ def first_word(emulator: Emulator, warp: Warp, shared_start: int, offset: int) -
     return 0
 
 
-@MemoryHandler
+@inlined
+def _read_chunks(
+    emulator: Emulator, warp: Warp, descriptor: int, is_transposed: int, line: int, chunk: int
+) -> Vector:
+    """Give one chunk of each of eight lines, from a multiple of eight on."""
+    for number in range(8):
+        offset = chunk_offset(descriptor, is_transposed, line + number, chunk)
+        emulator.places[number] = (
+            warp.shared_start + offset if offset + CHUNK_BYTES <= emulator.shared_bytes else 0
+        )
+    for number in range(8 if mask_equal(emulator.places, 0) & 0xFF else 0):
+        first_word(
+            emulator, warp, warp.shared_start, chunk_offset(descriptor, is_transposed, line + number, chunk)
+        )
+    return gather(view(heap_of(emulator)), emulator.places, 0, 8, _CHUNK_WORDS)
+
+
+@AccessHandler
 def _read_tile(emulator: Emulator, warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
     """Put op.count words along K of op.limit rows into a lane each. With op.mode, the tile is transposed."""
-    heap, descriptor, shared = view(heap_of(emulator)), pair(a, 0), warp.shared_start
-    first_row = op.start + op.stride * (warp.index % WARPS_PER_GROUP)
-    if not op.mode:
-        for row in range(op.limit):
-            for chunk in range(op.count >> 2):
-                at = first_word(emulator, warp, shared, chunk_offset(descriptor, 0, first_row + row, chunk))
-                for word in range(4):
-                    d.words[4 * chunk + word, row] = heap[at + word]
-        return
-    for word in range(op.count):
-        for row in range(0, op.limit, 8):
-            even = first_word(
-                emulator, warp, shared, chunk_offset(descriptor, 1, 2 * word, first_row + row >> 3)
-            )
-            odd = first_word(
-                emulator, warp, shared, chunk_offset(descriptor, 1, 2 * word + 1, first_row + row >> 3)
-            )
-            for index in range(4):
-                low, high = int64(heap[even + index]), int64(heap[odd + index])
-                d.words[word, row + 2 * index] = low & 0xFFFF | (high & 0xFFFF) << 16
-                d.words[word, row + 2 * index + 1] = low >> 16 | high & 0xFFFF0000
+    descriptor, first_row = pair(a, 0), op.start + op.stride * (warp.index % WARPS_PER_GROUP)
+    for row in range(0, op.limit, 8):
+        for chunk in range(op.count // _CHUNK_WORDS):
+            if op.mode:
+                halves = reinterpreted(
+                    _read_chunks(emulator, warp, descriptor, 1, 8 * chunk, first_row + row >> 3), np.uint16
+                )
+                words = reinterpreted(shuffle(halves, _PAIRS_OF_LINES), np.uint32)
+            else:
+                words = shuffle(
+                    _read_chunks(emulator, warp, descriptor, 0, first_row + row, chunk), _BY_WORDS
+                )
+            first = chunk * _CHUNK_WORDS * WARP_LANES + row
+            store(d.words, first, shuffle(words, _WORD_0))
+            store(d.words, first + WARP_LANES, shuffle(words, _WORD_1))
+            store(d.words, first + 2 * WARP_LANES, shuffle(words, _WORD_2))
+            store(d.words, first + 3 * WARP_LANES, shuffle(words, _WORD_3))
 
 
-@MemoryHandler
+@AccessHandler
 def _reach_tile(emulator: Emulator, warp: Warp, op: MicroOp, d: Lanes, a: Lanes, b: Lanes, c: Lanes) -> None:
     """Only check that the last of what `_read_tile` would read is there."""
     row = op.start + op.stride * (warp.index % WARPS_PER_GROUP) + op.limit - 1
