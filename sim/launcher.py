@@ -212,7 +212,8 @@ class Launcher:
 
         self._owed_l2 = owed_l2
         if isinstance(trace, EmulatedTrace):
-            trace.memory.owe(left_in_l2)  # first, since it must find memory as the launch did
+            if not trace.has_fixed_addresses:
+                trace.memory.owe(left_in_l2)  # first, since it must find memory as the launch did
             trace.memory.owe(partial(self.compute_values, trace), at_once=trace.is_heard)
 
     def _time_apart(

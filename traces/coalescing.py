@@ -14,10 +14,18 @@ from cyclestack.base.jit import (
     table,
 )
 from cyclestack.base.jit.intrinsics import count_bits, lowest_bit, mask_equal, pick
+from cyclestack.base.jit.vectors import (
+    choose,
+    greatest,
+    least,
+    load,
+    repeated,
+)
 from cyclestack.isa.code.opcode_classes import Role, Space
 from cyclestack.isa.code.opcodes import access_bytes, classify, texel_rows
 from cyclestack.isa.code.program import Kernel
 from cyclestack.isa.code.sizes import LINE_BYTES
+from cyclestack.traces.hashing import int64
 from cyclestack.traces.trace import (
     CONSTANT_WINDOW,
     LOCAL_WINDOW,
@@ -51,15 +59,15 @@ class Line(Record):
 
 
 class Footprint(Record):
-    lines: Table[Line] = table(MAX_LINES + 1)
     line_count: int
     global_lanes: int
     local_lanes: int
     shared_lanes: int
     global_sectors: int
     shared_wavefronts: int
-    span_words: int  # from the lowest address to the highest
+    global_wavefronts: int  # passes over L1's data banks, which are those of shared memory
     bank_depth: Table[Int8] = table(WARP_LANES)  # scratch: the distinct words asked of each bank
+    lines: Table[Line] = table(MAX_LINES + 1)
 
 
 _ALL_LANES = (1 << WARP_LANES) - 1
@@ -107,10 +115,13 @@ def coalesce(footprint: Footprint, access: Access, step: Step, addresses: Grid[i
     lowest, highest = _extent(lanes, enabled)
     _sort_lanes_by_space(footprint, lanes, enabled, lowest, highest)
     footprint.line_count = footprint.global_sectors = footprint.shared_wavefronts = 0
-    footprint.span_words = span_words = _words_between(lowest, highest)
+    span_words = _words_between(lowest, highest)
     if footprint.global_lanes:
         _gather_global(footprint, lanes, access.width_bytes, highest - lowest)
         footprint.global_sectors = _mark_sectors(footprint)
+        footprint.global_wavefronts = _wavefronts(
+            footprint, access, lanes, footprint.global_lanes, span_words
+        )
     if footprint.local_lanes:
         _gather_local(footprint, lanes, access.width_bytes)
         _mark_sectors(footprint)
@@ -124,12 +135,6 @@ def coalesce(footprint: Footprint, access: Access, step: Step, addresses: Grid[i
 
 
 @inlined
-def global_wavefronts(footprint: Footprint, access: Access, lanes: Table[int]) -> int:
-    """After `coalesce`, count the passes over L1's data banks, which are those of shared memory."""
-    return _wavefronts(footprint, access, lanes, footprint.global_lanes, footprint.span_words)
-
-
-@inlined
 def _words_between(lowest: int, highest: int) -> int:
     return highest // WORD_BYTES - lowest // WORD_BYTES
 
@@ -137,11 +142,9 @@ def _words_between(lowest: int, highest: int) -> int:
 @inlined
 def _extent(lanes: Table[int], enabled: int) -> tuple[int, int]:
     """Give the lowest and the highest address."""
-    lowest, highest = _BEYOND, -1
-    for lane in range(WARP_LANES):
-        lowest = min(lowest, lanes[lane] if enabled >> lane & 1 else _BEYOND)
-        highest = max(highest, lanes[lane] if enabled >> lane & 1 else -1)
-    return int(lowest), int(highest)
+    addresses = load(lanes, 0, WARP_LANES)
+    lowest = least(choose(enabled, addresses, repeated(int64(_BEYOND), WARP_LANES)))
+    return lowest, greatest(choose(enabled, addresses, repeated(int64(-1), WARP_LANES)))
 
 
 @inlined

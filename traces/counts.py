@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from cyclestack.base.jit import Array, Grid, Record, Table, entry_point, inlined
+from cyclestack.base.jit import Array, Grid, Record, Table, entry_point, inlined, zeros
 from cyclestack.base.jit.intrinsics import count_bits
-from cyclestack.traces.coalescing import Access, Footprint, coalesce, describe_accesses
+from cyclestack.traces.coalescing import Access, describe_accesses
+from cyclestack.traces.patterns import Patterns, find_footprint
 from cyclestack.traces.trace import DIVERGED, Chunk, Step, Trace, TraceReader
 
 
@@ -28,10 +29,10 @@ def count_launch(trace: Trace, blocks: Array, listener: Callable[[Chunk], None] 
     """Run `blocks` to their end, and give Counts for each static instruction."""
     counts = np.zeros(len(trace.kernel.instructions), Counts.dtype)
     accesses = describe_accesses(trace.kernel)
-    footprint = np.zeros(1, Footprint.dtype)
+    patterns = zeros(Patterns)
     with trace.open() as reader:
         for chunk in read_to_end(reader, blocks, trace.shape.warps_per_block):
-            count_chunk(counts, accesses, footprint, chunk.steps, chunk.addresses)
+            count_chunk(counts, accesses, patterns, chunk.steps, chunk.addresses)
             if listener:
                 listener(chunk)
     return counts
@@ -55,24 +56,22 @@ def read_to_end(reader: TraceReader, blocks: Array | range, warps_per_block: int
 def count_chunk(
     counts: Table[Counts],
     accesses: Table[Access],
-    footprint: Table[Footprint],
+    patterns: Table[Patterns],
     steps: Table[Step],
     addresses: Grid[int],
 ) -> None:
     for step in steps:
-        count_step(counts[step.instruction], accesses[step.instruction], footprint[0], step, addresses)
+        count_step(counts[step.instruction], accesses[step.instruction], patterns[0], step, addresses)
 
 
 @inlined
-def count_step(
-    counts: Counts, access: Access, footprint: Footprint, step: Step, addresses: Grid[int]
-) -> None:
+def count_step(counts: Counts, access: Access, patterns: Patterns, step: Step, addresses: Grid[int]) -> None:
     """Count one step, and leave its footprint behind if it has addresses."""
     counts.executed += 1
     counts.thread_executed += count_bits(int(step.active))
     counts.predicated_on += count_bits(int(step.enabled))
     counts.divergent_branches += int(step.marks & DIVERGED != 0)
     if step.address_row >= 0:
-        coalesce(footprint, access, step, addresses)
-        counts.global_sectors += footprint.global_sectors
-        counts.shared_wavefronts += footprint.shared_wavefronts
+        find_footprint(patterns, access, step, addresses)
+        counts.global_sectors += patterns.footprint.global_sectors
+        counts.shared_wavefronts += patterns.footprint.shared_wavefronts

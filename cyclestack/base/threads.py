@@ -1,10 +1,13 @@
 """Threads for compiled code, which runs without the interpreter's lock. No result depends on their number."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from contextvars import copy_context
 from functools import cache
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from cyclestack.base.errors import InputError
 
@@ -31,23 +34,49 @@ def thread_count() -> int:
 
 
 @cache
-def _helpers() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(MAX_THREADS, "cyclestack")
+def _helpers(count: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(count, "cyclestack")
 
 
 if hasattr(os, "register_at_fork"):  # a forked child has none of its parent's threads
     os.register_at_fork(after_in_child=_helpers.cache_clear)
 
 
-def in_background(job: Callable[[], Result]) -> Future[Result]:
-    return _helpers().submit(job)
+class Errand(Generic[Result]):
+    """A job for a thread that is free. If none has begun it when its result is needed, the asker does it."""
+
+    def __init__(self, job: Callable[[], Result], threads: int) -> None:
+        self._job = job
+        self._future = _helpers(threads - 1).submit(copy_context().run, job) if threads > 1 else None
+
+    def result(self) -> Result:
+        return self._job() if not self._future or self._future.cancel() else self._future.result()
+
+    def drop(self) -> None:
+        """Return once it is not running, and never will be."""
+        if self._future and not self._future.cancel():
+            wait([self._future])
 
 
-def side_by_side(jobs: Sequence[Callable[[], Result]]) -> list[Result]:
-    """This thread does the first. It waits for all even if one raises, for they use the caller's memory."""
-    others = [*map(in_background, jobs[1:])]
+def side_by_side(jobs: Sequence[Callable[[], Result]], threads: int) -> list[Result]:
+    """This thread takes them from the front and others from the back, so most stay with one host cache."""
+    waiting, results = deque(enumerate(jobs)), dict[int, Result]()
+
+    def work(take: Callable[[], tuple[int, Callable[[], Result]]]) -> None:
+        while waiting:
+            taken = None
+            with suppress(IndexError):  # another thread was quicker
+                taken = take()
+            if taken:
+                results[taken[0]] = taken[1]()
+
+    errands = [Errand(lambda: work(waiting.pop), threads) for _ in range(min(threads, len(jobs)) - 1)]
     try:
-        first = jobs[0]()
-    finally:
-        wait(others)
-    return [first, *(each.result() for each in others)]
+        work(waiting.popleft)
+        for errand in errands:
+            errand.result()
+    finally:  # they use the caller's memory
+        waiting.clear()
+        for errand in errands:
+            errand.drop()
+    return [results[number] for number in range(len(jobs))]

@@ -4,27 +4,26 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cyclestack.base.jit import NONE, Array, Storage, Table, as_array, connect, follow, zeros
+from cyclestack.base.jit import NONE, Array, Storage, Table, as_array, connect, follow, view, zeros
 from cyclestack.base.memo import by_identity
 from cyclestack.isa.code.program import Kernel
 from cyclestack.models.gpu import Gpu
 from cyclestack.sim.clocking.alarms import round_up
 from cyclestack.sim.clocking.units import NEVER, as_ticks
 from cyclestack.sim.engine.dispatcher import Dispatcher, set_up_dispatcher
-from cyclestack.sim.engine.gpc import SMS_PER_GPC, Gpc
+from cyclestack.sim.engine.gpc import Gpc
+from cyclestack.sim.engine.ledgers import Ledgers
 from cyclestack.sim.engine.plugging import plugs_for
 from cyclestack.sim.engine.simulation import Portion, Sharing, Simulation, counter_layout
 from cyclestack.sim.feed.channels import MAX_LAUNCHES, Feed, Source
 from cyclestack.sim.feed.loading import CONSTANT_LINE_BYTES
 from cyclestack.sim.feed.supply import MAX_WAITING_BLOCKS
 from cyclestack.sim.host.forecast import Forecast
-from cyclestack.sim.ledger.account import MAX_READY_LISTS, WarpStates
+from cyclestack.sim.ledger.account import MAX_READY_LISTS
 from cyclestack.sim.ledger.causes import DISPATCH_STALL, L2_MISS, MAX_INSTRUCTIONS, MIO_THROTTLE, NOT_SELECTED
-from cyclestack.sim.ledger.event_log import EventLog
 from cyclestack.sim.ledger.spans import SPAN_ROWS, SpanLog
-from cyclestack.sim.ledger.stacks import Stacks
 from cyclestack.sim.memory.contents import L2Contents
-from cyclestack.sim.memory.crossbar import Crossbar
+from cyclestack.sim.memory.crossbar import MAX_PACKETS, Crossbar
 from cyclestack.sim.memory.l2_state import L2, set_up_l2
 from cyclestack.sim.policies.plug import DISPATCHER
 from cyclestack.sim.sm.building import build_sms, ideal_events
@@ -63,16 +62,13 @@ class Resident:
 class Chip:
     """Each part is an array of records, most of them of one, since that is how compiled code takes it."""
 
-    def __init__(self, gpu: Gpu, portion: Portion, contents: L2Contents, most_lines: int) -> None:
-        self.gpu, self.storage = gpu, Storage()
-        self.events, self.stacks, self.states, self.spans = (
-            zeros(EventLog),
-            zeros(Stacks),
-            zeros(WarpStates),
-            zeros(SpanLog),
-        )
+    def __init__(
+        self, gpu: Gpu, portion: Portion, contents: L2Contents, most_lines: int, gpcs: int = 1
+    ) -> None:
+        self.gpu, self.storage, self.spans = gpu, Storage(), zeros(SpanLog)
         self.layout = layout = counter_layout(gpu, portion)
-        as_array(self.events[0].first_counters)[: len(layout.events)] = layout.first_counters[:-1]
+        self.gpcs, self.ledgers = self._build_gpcs(portion.sms, gpcs), Ledgers(gpcs, layout)
+        self.events = self.ledgers.events[:1]  # the first has those of the memory system too
         self.plugs = plugs_for(gpu, layout.instances, contents)
         self.plugs.count_in(self.events, layout.instances)
         as_array(self.storage.allocate(self.plugs.records[DISPATCHER].sms, portion.sms))["number"] = range(
@@ -88,7 +84,6 @@ class Chip:
         set_up_network(self.networks[0], gpu)
         self.storage.allocate(self.networks[0].messages)
         self.sms = self._build_sms(portion.sms, most_lines)
-        self.gpcs = self._build_gpcs(portion.sms)
         self._list_numbers: dict[tuple[int, ...], int] = {}
         self._free_slots = list(reversed(range(MAX_LAUNCHES)))
         self._code_end = self._launches = 0
@@ -133,7 +128,9 @@ class Chip:
     def _build_crossbar(self, sms: int) -> Table[Crossbar]:
         crossbars = zeros(Crossbar)
         crossbar = crossbars[0]
-        crossbar.next_cycle = as_array(crossbar.due_cycles)[:] = NEVER
+        outboxes = as_array(self.storage.allocate(crossbar.outboxes, len(self.gpcs)))
+        outboxes["first"] = outboxes["stop"] = MAX_PACKETS * as_array(self.gpcs)["first_sm"] // sms
+        outboxes["next_cycle"] = as_array(crossbar.due_cycles)[:] = NEVER
         ports = as_array(self.storage.allocate(crossbar.ports, sms))
         ports["question_cycle"] = -1
         l1, tma = self.gpu.l1, self.gpu.tma
@@ -143,8 +140,9 @@ class Chip:
         return crossbars
 
     def _build_feed(self, sms: int) -> Table[Feed]:
-        feeds, channels = zeros(Feed), sms * self.gpu.sm.max_blocks + MAX_WAITING_BLOCKS
-        self.storage.allocate(feeds[0].pool.words, _POOL_WORDS)
+        feeds, channels = zeros(Feed), sms * self.gpu.sm.max_blocks + 2 * MAX_WAITING_BLOCKS
+        words = self.storage.allocate(feeds[0].pool.words, _POOL_WORDS)
+        connect(as_array(self.storage.allocate(feeds[0].readers_pools, len(self.gpcs)))["words"], words)
         self.storage.allocate(feeds[0].channels, channels)
         self.storage.allocate(feeds[0].free_channels, channels)
         return feeds
@@ -164,31 +162,45 @@ class Chip:
         sms = build_sms(self.gpu, count, most_lines, self.plugs.records, self.storage)
         columns, accounts = as_array(sms), self._accounts(sms)
         for pointers, target in (
-            (columns["events"], self.events),
-            (columns["fetch"]["events"], self.events),
-            (columns["l1"]["events"], self.events),
             (columns["l1"]["endpoint"]["crossbar"], self.crossbars),
             (columns["feed"], self.feeds),
             (columns["network"], self.networks),
             (columns["code"], self.code),
             (columns["launches"], self.setups),
             (columns["emulations"], self.emulations),
-            (accounts["stacks"], self.stacks),
-            (accounts["states"], self.states),
             (accounts["spans"], self.spans),
         ):
             connect(pointers, as_array(target))
+        for number, gpc in enumerate(self.gpcs):
+            own = slice(gpc.first_sm, gpc.stop_sm)
+            self._connect_gpc(number, columns[own], accounts[own])
         return sms
+
+    def _connect_gpc(self, number: int, sms: Array, accounts: Array) -> None:
+        for pointers, targets in (
+            (sms["events"], self.ledgers.events),
+            (sms["fetch"]["events"], self.ledgers.events),
+            (sms["l1"]["events"], self.ledgers.events),
+            (sms["l1"]["endpoint"]["outbox"], view(self.crossbars[0].outboxes)),
+            (sms["pool"], view(self.feeds[0].readers_pools)),
+            (accounts["stacks"], self.ledgers.stacks),
+            (accounts["states"], self.ledgers.states),
+        ):
+            connect(pointers, as_array(targets)[number : number + 1])
+        if number:  # a plug holds what its hook is being shown
+            plugs = self.storage.allocate(sms[0].plugs, len(self.plugs.records))
+            as_array(plugs)[:] = self.plugs.records
+            connect(sms["plugs"], plugs)
 
     def _accounts(self, sms: Table[Sm]) -> Array:
         return np.asarray(as_array(sms)["schedulers"]["account"][:, : self.gpu.sm.schedulers])
 
     @staticmethod
-    def _build_gpcs(sms: int) -> Table[Gpc]:
-        gpcs = zeros(Gpc, -(-sms // SMS_PER_GPC))
+    def _build_gpcs(sms: int, count: int) -> Table[Gpc]:
+        gpcs = zeros(Gpc, count)
         for number, gpc in enumerate(gpcs):
-            gpc.first_sm = gpc.sm = number * SMS_PER_GPC
-            gpc.stop_sm = min(gpc.first_sm + SMS_PER_GPC, sms)
+            gpc.first_sm = gpc.sm = sms * number // count
+            gpc.stop_sm = sms * (number + 1) // count
         return gpcs
 
     def _load_code(self, kernel: Kernel, first_constant_line: int) -> Array:
@@ -200,7 +212,7 @@ class Chip:
         numbers = [self._list_numbers.setdefault(each, len(self._list_numbers)) for each in needs]
         for number, (*needed, throttle) in zip(numbers, needs, strict=True):
             as_array(self.ready_lists)[number] = tuple(needed)
-            as_array(self.states[0].obstacle_reasons)[number] = (
+            as_array(self.ledgers.states)["obstacle_reasons"][:, number] = (
                 NOT_SELECTED,
                 DISPATCH_STALL,
                 throttle,

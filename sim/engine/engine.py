@@ -1,17 +1,20 @@
 """The SimPy processes of a GPU, from when a launch finds it idle until it is idle again.
 
-Each sleeps until the quantum in which it has work: a GPC until one of its SMs is due or has a reply, the
+Each sleeps until the quantum in which it has work: the SMs until one of them is due or has a reply, the
 memory system until a packet has been sent, the dispatcher until a launch is ready or a block has left. So
 time in which nothing happens costs nothing.
 """
 
 from collections import deque
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import simpy
 
 from cyclestack.base.errors import KernelFaultError
-from cyclestack.base.jit import as_array, field
+from cyclestack.base.jit import as_array, field, view
+from cyclestack.base.threads import side_by_side, thread_count
 from cyclestack.models.gpu import Gpu
 from cyclestack.sim.clocking.alarms import Alarm, Process, Quanta, round_up
 from cyclestack.sim.clocking.units import HORIZON_SM_CYCLES, MAX_QUANTUM_CYCLES, NEVER
@@ -28,19 +31,32 @@ from cyclestack.sim.engine.watchdog import WATCH_CYCLES, Watchdog, describe_stuc
 from cyclestack.sim.feed.supply import MAX_WAITING_BLOCKS, Supply
 from cyclestack.sim.memory.contents import L2Contents
 from cyclestack.sim.memory.l2_state import shortest_reply_cycles
-from cyclestack.sim.policies.compiler.wiring import is_default
+from cyclestack.sim.policies.compiler.wiring import has_plain_policies, is_default
 from cyclestack.sim.sm.decode import most_lines_of
 from cyclestack.sim.sync.ordering import POOL_FULL, RESUMED_WORDS, connect_emulator, perform_at_l2
 from cyclestack.traces.coalescing import MAX_LINES
 from cyclestack.traces.emulator.timed import TimedPass
 
-_LATE_BLOCKS, _MEMORY, _RECORDER, _DISPATCHER, _WATCHDOG, _FIRST_GPC = range(6)  # their order within a cycle
+_LATE_BLOCKS, _MEMORY, _RECORDER, _DISPATCHER, _WATCHDOG, _SMS = _RANKS = range(
+    6
+)  # their order within a cycle
+FEWEST_SHARED_WARPS = 1 << 8  # in a launch, for more threads to be worth their ledgers
+FEWEST_SHARED_ISSUES = 1 << 9  # in a quantum, to be worth waking them
+_GPCS_PER_THREAD, _FEWEST_GPC_SMS = 4, 4
 
 
 def quanta_of(gpu: Gpu, cycles: int | None = None) -> Quanta:
     """No reply, credit or new block can come sooner than the longest."""
     longest = min(shortest_reply_cycles(gpu), gpu.launch.block_latency_cycles, MAX_QUANTUM_CYCLES)
     return Quanta(longest, min(cycles or longest, longest))
+
+
+def _threads_for(simulation: Simulation) -> int:
+    """An emulator that runs in step has one state for all SMs. Spans and users' policies keep one order."""
+    warps = len(simulation.blocks) * simulation.trace.shape.warps_per_block
+    is_large = warps >= FEWEST_SHARED_WARPS and len(simulation.blocks) >= simulation.portion.sms
+    is_apart = not (isinstance(simulation.source, TimedPass) or simulation.span_listeners)
+    return thread_count() if is_large and is_apart and has_plain_policies(simulation.gpu) else 1
 
 
 class Engine:
@@ -50,10 +66,18 @@ class Engine:
         """If the `first` launch is `alone`, no other may be started."""
         self._env, self._origin_cycle, self._contents, self._quanta = env, int(env.now), contents, quanta
         most_lines = most_lines_of(first.trace.kernel) if alone else MAX_LINES
-        self.chip = chip = Chip(first.gpu, first.portion, contents, most_lines)
+        self._threads = _threads_for(first) if alone else 1
+        gpcs = min(_GPCS_PER_THREAD * self._threads, first.portion.sms // _FEWEST_GPC_SMS)
+        self.chip = chip = Chip(
+            first.gpu, first.portion, contents, most_lines, max(gpcs, 1) if self._threads > 1 else 1
+        )
+        self._reads_ahead = alone
         as_array(chip.gpcs)["quantum_cycles"] = quanta.longest_cycles
         self.stopped = env.event()
-        self._recorder, self._watchdog = Recorder(chip, not alone), Watchdog(chip, self._origin_cycle)
+        self._recorder, self._watchdog = (
+            Recorder(chip, not alone, self._threads),
+            Watchdog(chip, self._origin_cycle),
+        )
         self._recorder.next_checkpoint = (*first.checkpoints, NEVER)[0]
         # A checkpoint or another launch may fall due after any quantum, and the spans of many would not fit.
         runs_ahead = alone and not (first.checkpoints or first.span_listeners)
@@ -67,18 +91,23 @@ class Engine:
         self._passing_cycles = round_up(INTERVAL_CYCLES, quanta.longest_cycles)
         self._runs: dict[int, Run] = {}  # by slot
         self._queue: deque[Run] = deque()  # those that the dispatcher has not turned to
-        self._alarms = [Alarm(env, self._origin_cycle, rank) for rank in range(_FIRST_GPC + len(chip.gpcs))]
-        self._next_packet, self._has_timed_runs = field(chip.crossbars, "next_cycle"), False
-        self._starving = [field(chip.gpcs, name) for name in ("launch", "channel", "head")]
-        self._due_cycles = as_array(chip.crossbars)["due_cycles"][0]
-        self._first_sms = as_array(chip.gpcs)["first_sm"].copy()
+        self._alarms = [Alarm(env, self._origin_cycle, rank) for rank in _RANKS]
+        self._next_packets, self._has_timed_runs = (
+            field(view(chip.crossbars[0].outboxes), "next_cycle"),
+            False,
+        )
+        self._hungry, self._hungry_counts = (
+            as_array(chip.gpcs)["hungry"],
+            as_array(chip.gpcs)["hungry_count"].data,
+        )
+        self._due_cycles = as_array(chip.crossbars)["due_cycles"][0, : len(chip.sms)]
         for process in (
             self._pass_between_blocks(),
             self._memory_system(),
             self._record(),
             self._dispatch(),
             self._watch(),
-            *map(self._gpc, range(len(chip.gpcs))),
+            self._sms(),
         ):
             env.process(self._naming_mistakes(process))
 
@@ -88,7 +117,13 @@ class Engine:
         resident = chip.load(simulation)
         reader = None if isinstance(source, TimedPass) else source
         supply = Supply(
-            chip.feeds, chip.storage, resident.slot, reader, simulation.blocks, simulation.trace.shape
+            chip.feeds,
+            chip.storage,
+            resident.slot,
+            reader,
+            simulation.blocks,
+            simulation.trace.shape,
+            self._threads if reader and self._reads_ahead else 0,
         )
         supply.chunk_listeners = simulation.chunk_listeners
         if isinstance(source, TimedPass):
@@ -105,8 +140,17 @@ class Engine:
         return run.ended
 
     def _naming_mistakes(self, process: Process) -> Process:
-        with self.chip.plugs.naming_mistakes():
-            yield from process
+        try:
+            with self.chip.plugs.naming_mistakes():
+                yield from process
+        except BaseException:  # the caller is about to close what other threads may be using
+            self.stop_errands()
+            raise
+
+    def stop_errands(self) -> None:
+        self._recorder.stop_telling()
+        for run in self._runs.values():
+            run.supply.stop_reading()
 
     def _pass_between_blocks(self) -> Process:
         alarm = self._alarms[_LATE_BLOCKS]
@@ -131,37 +175,51 @@ class Engine:
                     serve_network(chip, packets[0] - requests[0])
                 self._alarms[_DISPATCHER].set(cycle)
             else:
-                self._call_gpcs()
+                self._call_sms()
 
-    def _gpc(self, number: int) -> Process:
-        chip, next_cycles = self.chip, field(self.chip.gpcs, "next_cycle")
-        alarm, memory = self._alarms[_FIRST_GPC + number], self._alarms[_MEMORY]
+    def _sms(self) -> Process:
+        chip, alarm, memory = self.chip, self._alarms[_SMS], self._alarms[_MEMORY]
+        next_cycles, issued = field(chip.gpcs, "next_cycle"), field(chip.gpcs, "issued")
+        threads = 1
         while (cycle := (yield alarm.rings)) is not None:
-            quanta = self._quanta
+            quanta, issued_before = self._quanta, sum(issued)
             end = quanta.end(cycle)
             horizon = end if self._has_clusters else round_up(cycle + 1, self.horizon_cycles)
-            while status := advance_gpc(chip.gpcs, number, chip.sms, chip.forecasts, end, horizon):
-                self._attend(number, status)
-            if (due := next_cycles[number]) != NEVER:
+            self._advance_sms(end, horizon, threads)
+            threads = self._threads if sum(issued) - issued_before >= FEWEST_SHARED_ISSUES else 1
+            if (due := min(next_cycles)) != NEVER:
                 alarm.set(quanta.start(due))
-            if memory.cycle > end and (sent := self._next_packet[0]) != NEVER:
+            if memory.cycle > end and (sent := min(self._next_packets)) != NEVER:
                 memory.set(quanta.end(sent))
             if self._alarms[_RECORDER].cycle == NEVER and self._recorder.has_work():
                 self._alarms[_RECORDER].set(horizon)
 
-    def _attend(self, gpc: int, status: int) -> None:
-        launch, channel, head = (each[gpc] for each in self._starving)
-        run = self._runs[launch]
-        source = run.simulation.source
-        if not isinstance(source, TimedPass):
-            run.supply.continue_block(channel, head)
-        elif status == POOL_FULL:
-            run.supply.make_room(RESUMED_WORDS)
-        elif status == WAS_RESUMED:
-            for listener in run.simulation.chunk_listeners:
-                listener(source.chunk(np.zeros(1, np.bool_)))
-        else:
-            source.attend(status)
+    def _advance_sms(self, end_cycle: int, horizon_cycle: int, threads: int) -> None:
+        """Traces are read between the rounds, in the order of the SMs, so threads change nothing."""
+        numbers: Sequence[int] = range(len(self._hungry_counts))
+        while numbers:
+            side_by_side(
+                [partial(self._advance_gpc, each, end_cycle, horizon_cycle) for each in numbers], threads
+            )
+            numbers = [each for each in numbers if self._hungry_counts[each]]
+            for number in numbers:
+                for launch, channel, head in self._hungry[number, : self._hungry_counts[number]].tolist():
+                    self._runs[launch].supply.continue_block(channel, head)
+                self._hungry_counts[number] = 0
+
+    def _advance_gpc(self, number: int, end_cycle: int, horizon_cycle: int) -> None:
+        chip = self.chip
+        while status := advance_gpc(chip.gpcs, number, chip.sms, chip.forecasts, end_cycle, horizon_cycle):
+            run = self._runs[self._hungry[number, self._hungry_counts[number]]["launch"]]
+            source = run.simulation.source
+            assert isinstance(source, TimedPass)
+            if status == POOL_FULL:
+                run.supply.make_room(RESUMED_WORDS)
+            elif status == WAS_RESUMED:
+                for listener in run.simulation.chunk_listeners:
+                    listener(source.chunk(np.zeros(1, np.bool_)))
+            else:
+                source.attend(status)
 
     def _dispatch(self) -> Process:
         dispatcher, alarm = self.chip.dispatchers[0], self._alarms[_DISPATCHER]
@@ -177,7 +235,7 @@ class Engine:
             if not self._runs:
                 self._stop(cycle)
                 return
-            self._call_gpcs()
+            self._call_sms()
 
     def _turn_to(self, run: Run, cycle: int) -> None:
         chip, resident, shape = self.chip, run.resident, run.simulation.trace.shape
@@ -234,11 +292,9 @@ class Engine:
             self._watchdog.check(runs, cycle)
             alarm.set(cycle + period)
 
-    def _call_gpcs(self) -> None:
-        due_cycles = np.minimum.reduceat(self._due_cycles, self._first_sms).tolist()
-        for alarm, cycle in zip(self._alarms[_FIRST_GPC:], due_cycles, strict=True):
-            if cycle < alarm.cycle:
-                alarm.set(self._quanta.start(cycle))
+    def _call_sms(self) -> None:
+        if (cycle := int(self._due_cycles.min())) < self._alarms[_SMS].cycle:
+            self._alarms[_SMS].set(self._quanta.start(cycle))
 
     def _stop(self, cycle: int) -> None:
         for alarm in self._alarms:

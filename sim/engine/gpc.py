@@ -4,7 +4,19 @@ An SM that awaits no answer runs on beyond the quantum, as far as a common horiz
 host's cache. Its packets are still served, and its steps still made, in the quantum of their own cycle.
 """
 
-from cyclestack.base.jit import NONE, Record, Table, compiled, entry_point, follow, inlined, view
+from cyclestack.base.jit import (
+    HOST_LINE_BYTES,
+    NONE,
+    Record,
+    Table,
+    compiled,
+    entry_point,
+    follow,
+    inlined,
+    table,
+    view,
+)
+from cyclestack.models.gpu import MAX_SMS
 from cyclestack.sim.clocking.units import NEVER
 from cyclestack.sim.host.forecast import Forecast, list_needs
 from cyclestack.sim.host.prefetching import prefetch_list, prefetch_some
@@ -14,21 +26,28 @@ from cyclestack.sim.sm.stepping import is_independent, next_cycle, starving_warp
 from cyclestack.sim.sync.ordering import POOL_FULL, resume
 from cyclestack.traces.emulator.interpreter import DONE
 
-SMS_PER_GPC = 16  # no result depends on it
 NEEDS_SLICE, WAS_RESUMED = POOL_FULL + 1, POOL_FULL + 2  # beside the statuses of an emulation
 
 
-class Gpc(Record):
+class Hunger(Record):
+    """A warp that has no step left."""
+
+    launch: int
+    channel: int
+    head: int
+
+
+class Gpc(Record, align_bytes=2 * HOST_LINE_BYTES):
+    """The SMs that one thread runs at a time. No result depends on how they are divided."""
+
     first_sm: int
     stop_sm: int
     sm: int  # whose turn it is
     next_cycle: int
     issued: int
     quantum_cycles: int
-    # The warp that it has stopped for.
-    launch: int
-    channel: int
-    head: int
+    hungry_count: int  # of the SMs that have stopped for a slice of a trace
+    hungry: Table[Hunger] = table(MAX_SMS)  # behind those is the warp that any other status is about
 
 
 @entry_point
@@ -40,17 +59,19 @@ def advance_gpc(
     end_cycle: int,
     horizon_cycle: int,
 ) -> int:
-    """Bring every SM to the end of the quantum. After any status but DONE, a new call goes on from there."""
+    """Bring every SM to the end of the quantum, unless it is hungry. After a status, a new call goes on."""
     gpc, crossbar = gpcs[number], follow(sms[0].l1.endpoint.crossbar)
     gpc.sm = _next_due(crossbar, gpc.sm, gpc.stop_sm, end_cycle)
     while gpc.sm < gpc.stop_sm:
-        following = _next_due(crossbar, gpc.sm + 1, len(sms), end_cycle)
-        prefetch_list(forecasts[min(_next_due(crossbar, following + 1, len(sms), end_cycle), len(sms) - 1)])
-        forecast = forecasts[following if following < len(sms) else gpc.sm]
+        following = _next_due(crossbar, gpc.sm + 1, gpc.stop_sm, end_cycle)
+        prefetch_list(
+            forecasts[min(_next_due(crossbar, following + 1, gpc.stop_sm, end_cycle), gpc.stop_sm - 1)]
+        )
+        forecast = forecasts[following if following < gpc.stop_sm else gpc.sm]
         status = _take_turn(gpc, sms[gpc.sm], crossbar, forecasts[gpc.sm], forecast, end_cycle, horizon_cycle)
-        if status != DONE:
+        if status not in (DONE, NEEDS_SLICE):
             return status
-        gpc.sm = following
+        gpc.sm, gpc.hungry_count = following, gpc.hungry_count + (status == NEEDS_SLICE)
     gpc.sm, gpc.next_cycle = gpc.first_sm, NEVER
     for index in range(gpc.first_sm, gpc.stop_sm):
         gpc.next_cycle = min(gpc.next_cycle, crossbar.due_cycles[index])
@@ -75,7 +96,7 @@ def _take_turn(
     horizon_cycle: int,
 ) -> int:
     port, status, prefetched = port_of(sm.l1.endpoint), DONE, 0
-    open_port(crossbar, port)
+    open_port(crossbar, follow(sm.l1.endpoint.outbox), port)
     take_replies(sm, port)
     now = next_cycle(sm)
     while now < end_cycle or (
@@ -89,7 +110,7 @@ def _take_turn(
         prefetched = prefetch_some(following, prefetched)
         step_sm(sm, now)
         now = next_cycle(sm)
-    close_port(crossbar, port)
+    close_port(crossbar, follow(sm.l1.endpoint.outbox), port)
     if status:
         return status
     while prefetched < following.count:
@@ -107,7 +128,8 @@ def _feed(gpc: Gpc, sm: Sm) -> int:
         return DONE
     warp = starving_warp(sm)
     block = sm.blocks[warp.block]
-    gpc.launch, gpc.channel, gpc.head = block.launch, block.channel, warp.head
+    hunger = gpc.hungry[gpc.hungry_count]
+    hunger.launch, hunger.channel, hunger.head = block.launch, block.channel, warp.head
     emulation = view(sm.emulations)[block.launch]
     if not emulation.is_timed:
         sm.was_fed = 1

@@ -3,8 +3,7 @@
 SMs are not in step, so this is done at intervals, when the engine has brought all of them to one cycle.
 """
 
-from cyclestack.base.jit import Table, compiled, entry_point, follow, inlined
-from cyclestack.base.jit.intrinsics import lowest_bit
+from cyclestack.base.jit import Table, compiled, entry_point, inlined
 from cyclestack.sim.ledger.account import account_idle, close_wait
 from cyclestack.sim.sm.code import POLLS_FAR
 from cyclestack.sim.sm.lending import start_lending, stop_lending, take_inheritance
@@ -24,20 +23,27 @@ def pass_between_blocks(sms: Table[Sm], launch: int, now: int) -> None:
     if not (heirs and has_waiters):
         return
     undivided = 0
-    for is_collecting in (True, False):
-        for sm in sms:
-            for scheduler in sm.schedulers[: follow(sm.timing).schedulers]:
-                warps = scheduler.resident
-                while warps:
-                    warp = scheduler.warps[lowest_bit(warps)]
-                    warps &= warps - 1
-                    if sm.blocks[warp.block].launch != launch:
-                        continue
-                    if is_collecting:
-                        undivided += _collect(sm, scheduler, warp, now)
-                    elif not warp.is_lending and warp.polls != POLLS_FAR:
-                        warp.inheritance_mark -= undivided // heirs
-                        undivided, heirs = undivided - undivided // heirs, heirs - 1
+    for sm in sms:
+        for scheduler in sm.schedulers:
+            for position in range(scheduler.positions):
+                if _has_warp_of(sm, scheduler, position, launch):
+                    undivided += _collect(sm, scheduler, scheduler.warps[position], now)
+    for sm in sms:
+        for scheduler in sm.schedulers:
+            for position, warp in enumerate(scheduler.warps[: scheduler.positions]):
+                if _has_warp_of(sm, scheduler, position, launch) and not (
+                    warp.is_lending or warp.polls == POLLS_FAR
+                ):
+                    warp.inheritance_mark -= undivided // heirs
+                    undivided, heirs = undivided - undivided // heirs, heirs - 1
+
+
+@inlined
+def _has_warp_of(sm: Sm, scheduler: Scheduler, position: int, launch: int) -> bool:
+    return (
+        scheduler.resident >> position & 1 != 0
+        and sm.blocks[scheduler.warps[position].block].launch == launch
+    )
 
 
 @inlined

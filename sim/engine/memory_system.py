@@ -19,7 +19,7 @@ _STAGE_REQUESTS = 12
 def serve_memory(crossbars: Table[Crossbar], l2s: Table[L2], start_cycle: int, end_cycle: int) -> int:
     """Answer the requests that were sent in a quantum. Give the next cycle in which there is work."""
     crossbar, l2 = crossbars[0], l2s[0]
-    collect(crossbar, start_cycle, end_cycle)
+    next_cycle = collect(crossbar, start_cycle, end_cycle)
     count = crossbar.request_count
     # Each goes through four stages, some requests apart, so that the host can fetch what the next one needs.
     for i in range(-3 * _STAGE_REQUESTS, count):
@@ -36,7 +36,7 @@ def serve_memory(crossbars: Table[Crossbar], l2s: Table[L2], start_cycle: int, e
             answer(l2, crossbar, sorted_packet(crossbar, i))
     catch_up_all(l2.backing.dram, end_cycle)
     land_fills(l2)
-    return min(crossbar.next_cycle, l2.backing.dram.next_cycle)
+    return min(next_cycle, l2.backing.dram.next_cycle)
 
 
 @entry_point

@@ -6,16 +6,19 @@ from cyclestack.base.jit import (
     Record,
     Span,
     Table,
+    aligned,
     compiled,
     entry_point,
+    inlined,
     table,
     view,
 )
 from cyclestack.isa.code.address_map import MAX_CLUSTER_BLOCKS
-from cyclestack.sim.feed.pool import POOL_PAGE_WORDS, Pool, new_page, release_page, take_word
+from cyclestack.sim.feed.pool import POOL_PAGE_WORDS, Pool, new_page, release_page, take_back_pages, take_word
 from cyclestack.sim.feed.words import ANNOUNCED
-from cyclestack.traces.coalescing import Access, Footprint
+from cyclestack.traces.coalescing import Access
 from cyclestack.traces.counts import Counts
+from cyclestack.traces.patterns import Patterns
 from cyclestack.traces.trace import MAX_WARPS_PER_BLOCK
 
 MAX_LAUNCHES = 128  # that can be on the GPU at once
@@ -54,12 +57,19 @@ class Source(Record):
 
 class Feed(Record):
     pool: Pool
+    readers_pools: Span[Pool]  # one for each GPC
     channels: Span[BlockChannel]
     free_channels: Span[int]
     free_count: int
     fresh_channel: int
-    footprint: Footprint
+    patterns: Patterns = aligned(HOST_LINE_BYTES)
     sources: Table[Source] = table(MAX_LAUNCHES)
+
+
+@inlined
+def gather_pages(feed: Feed) -> None:
+    for pool in view(feed.readers_pools):
+        take_back_pages(feed.pool, pool)
 
 
 @entry_point
@@ -67,6 +77,7 @@ def open_channels(feeds: Table[Feed], launch: int, blocks: Table[int], numbers: 
     """Give each block an empty channel, and write its number to `numbers`."""
     feed = feeds[0]
     source = feed.sources[launch]
+    gather_pages(feed)
     for i in range(len(blocks)):
         if feed.free_count:
             feed.free_count -= 1

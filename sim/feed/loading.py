@@ -6,7 +6,7 @@ from cyclestack.base.jit.intrinsics import count_bits, lowest_bit, pick
 from cyclestack.isa.code.address_map import MAX_CLUSTER_BLOCKS, RANK_SHIFT
 from cyclestack.isa.code.opcode_classes import Role
 from cyclestack.isa.code.sizes import LINE_BYTES, WARP_LANES
-from cyclestack.sim.feed.channels import BlockChannel, Feed, Source, WarpQueue
+from cyclestack.sim.feed.channels import BlockChannel, Feed, Source, WarpQueue, gather_pages
 from cyclestack.sim.feed.pool import put_word
 from cyclestack.sim.feed.words import (
     ANNOUNCED,
@@ -33,7 +33,6 @@ from cyclestack.traces.coalescing import (
     Access,
     Footprint,
     Line,
-    global_wavefronts,
 )
 from cyclestack.traces.counts import count_step
 from cyclestack.traces.hashing import int64
@@ -55,6 +54,7 @@ def load_chunk(
 ) -> None:
     """Append one slice to each of `channels`."""
     feed, following = feeds[0], 0
+    gather_pages(feed)
     for i in range(len(channels)):
         channel = view(feed.channels)[channels[i]]
         while following < len(segments) and segments[following].block == channel.block:
@@ -68,12 +68,12 @@ def load_chunk(
 def load_segment(
     feed: Feed, channel: BlockChannel, segment: Segment, steps: Table[Step], addresses: Grid[int]
 ) -> None:
-    source, footprint = feed.sources[channel.launch], feed.footprint
+    source, footprint = feed.sources[channel.launch], feed.coalescer.footprint
     warp, accesses, counts = channel.warps[segment.warp], view(source.accesses), view(source.counts)
     for position in range(segment.first_step, segment.first_step + segment.steps):
         step = steps[position]
         access = accesses[step.instruction]
-        count_step(counts[step.instruction], access, footprint, step, addresses)
+        count_step(counts[step.instruction], access, feed.coalescer, step, addresses)
         word = _step_word(source, warp, access, step)
         route = 0
         if step.address_row != NONE:
@@ -126,7 +126,7 @@ def _add_access(
         return word | _constant_access(footprint, lanes, int(step.enabled), source.first_constant_line)
     wavefronts, shared = footprint.line_count, footprint.shared_wavefronts
     if footprint.global_lanes:
-        wavefronts = global_wavefronts(footprint, access, lanes)
+        wavefronts = footprint.global_wavefronts
         needed = (count_bits(footprint.global_lanes) * access.width_bytes + SECTOR_BYTES - 1) // SECTOR_BYTES
         if footprint.global_sectors > needed and source.ideal & UNCOALESCED:
             wavefronts = _pack_lines(footprint, needed)

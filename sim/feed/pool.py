@@ -10,7 +10,7 @@ POOL_PAGE_WORDS = 64
 _LINK = POOL_PAGE_WORDS - 1  # the word that links to the next page
 
 
-class Pool(Record):
+class Pool(Record, align_bytes=2 * HOST_LINE_BYTES):
     words: Span[int]
     free_list: int
     free_pages: int
@@ -68,6 +68,13 @@ def new_page(pool: Pool) -> int:
         return listed
     pool.free_list = listed
     return page
+
+
+@inlined
+def take_back_pages(pool: Pool, other: Pool) -> None:
+    """The `other` has the same words, and lists the pages that its readers have released."""
+    while other.free_pages:
+        release_page(pool, new_page(other))
 
 
 @inlined

@@ -1,6 +1,16 @@
 """Where the model records countable events: in a tally by instruction, and in a log by cycle."""
 
-from cyclestack.base.jit import Grid, Link, Record, Table, entry_point, follow, inlined, table
+from cyclestack.base.jit import (
+    HOST_LINE_BYTES,
+    Grid,
+    Link,
+    Record,
+    Table,
+    entry_point,
+    follow,
+    inlined,
+    table,
+)
 from cyclestack.sim.ledger.causes import TABLE_ROW
 from cyclestack.sim.ledger.events import MAX_EVENTS, Occurrence
 
@@ -8,7 +18,7 @@ LOG_ROWS = 1 << 23
 INSTRUCTION_SHIFT = 32
 
 
-class EventLog(Record):
+class EventLog(Record, align_bytes=HOST_LINE_BYTES):
     count: int
     early_count: int
     # While launches overlap, a row's counter has the instruction above it, so that the log can be divided.
@@ -49,13 +59,13 @@ def _write_row(
 @entry_point
 def log_early_events(logs: Table[EventLog], until_cycle: int) -> None:
     """Move those from before `until_cycle` to the log. Each row is written both ways, to spare a branch."""
-    log = logs[0]
-    logged, kept = log.count, 0
-    for i in range(log.early_count):
-        row = log.early[i]
-        is_due = row.cycle < until_cycle
-        log.rows[logged] = row
-        log.early[kept] = row
-        logged += is_due
-        kept += not is_due
-    log.count, log.early_count = logged, kept
+    for log in logs:
+        logged, kept = log.count, 0
+        for i in range(log.early_count):
+            row = log.early[i]
+            is_due = row.cycle < until_cycle
+            log.rows[logged] = row
+            log.early[kept] = row
+            logged += is_due
+            kept += not is_due
+        log.count, log.early_count = logged, kept

@@ -18,7 +18,7 @@ class Recording:
     """Sums over all simulated schedulers. They are exact integers until they are extrapolated."""
 
     cycles: float
-    stack_keys: Array  # in the order of first use, so a later recording's begin with an earlier one's
+    stack_keys: Array  # in order. A later recording has all those of an earlier one
     stack_units: Array  # cycles with no issue, in UNITs
     warp_states: Array  # [instruction, reason, all or not issued]
     events: Array  # [instruction, event]
@@ -42,7 +42,8 @@ class Recording:
 
     def plus(self, earlier: "Recording", times: float) -> "Recording":
         """Add a multiple of a recording from the same simulation."""
-        earlier_units = np.pad(earlier.stack_units, (0, len(self.stack_units) - len(earlier.stack_units)))
+        earlier_units = np.zeros(len(self.stack_keys), earlier.stack_units.dtype)
+        earlier_units[np.searchsorted(self.stack_keys, earlier.stack_keys)] = earlier.stack_units
         return Recording(
             self.cycles + times * earlier.cycles,
             self.stack_keys,

@@ -1,6 +1,6 @@
 """The ledger of cycle stacks: a hash table of amounts, by instruction, state and signature."""
 
-from cyclestack.base.jit import Int32, Record, Table, compiled, inlined, table
+from cyclestack.base.jit import HOST_LINE_BYTES, Int32, Record, Table, compiled, inlined, table
 from cyclestack.sim.ledger.causes import CAUSE_BITS, SIGNATURE_BITS
 
 UNIT = 720720  # of a cycle; it divides by every warp count up to 16
@@ -14,10 +14,10 @@ class StackEntry(Record):
     amount: int
 
 
-class Stacks(Record):
+class Stacks(Record, align_bytes=HOST_LINE_BYTES):
     entries: Table[StackEntry] = table(STACK_SLOTS)
     count: int
-    used_slots: Table[Int32] = table(STACK_SLOTS)  # the oldest first
+    used_slots: Table[Int32] = table(STACK_SLOTS)
 
 
 @inlined

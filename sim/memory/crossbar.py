@@ -68,16 +68,25 @@ class Port(Record, align_bytes=HOST_LINE_BYTES):
     is_awaiting: Int32  # the SM must look at its replies as soon as they are there
 
 
+class Outbox(Record, align_bytes=2 * HOST_LINE_BYTES):
+    """The part of the packets that one GPC writes."""
+
+    first: int
+    stop: int
+    next_cycle: int  # the least of all outboxes is that of the first packet still to be served
+
+
 class Crossbar(Record):
     packets: Table[Packet] = table(MAX_PACKETS)
-    count: int
+    outboxes: Span[Outbox]
     served_cycle: int  # all packets from before it have been
-    next_cycle: int  # of the first packet that has not
     request_count: int  # of the packets being served, those for L2 come first
     sorted_count: int
     cursor: int  # of the dispatcher, among the others
     ports: Span[Port]
-    due_cycles: Table[int] = table(MAX_SMS)  # when each SM next has something to do
+    due_cycles: Table[int] = table(
+        MAX_SMS, align_bytes=HOST_LINE_BYTES
+    )  # when each SM next has something to do
     starts: Table[int] = table(2 * MAX_QUANTUM_CYCLES + 1)
     sort_keys: Table[int] = table(MAX_PACKETS)  # twice the cycle, plus one if it goes to the dispatcher
     order: Table[Int32] = table(MAX_PACKETS)
@@ -87,6 +96,7 @@ class Endpoint(Record):
     """What an SM holds of the crossbar."""
 
     crossbar: Link[Crossbar]
+    outbox: Link[Outbox]
     sm: int
 
 
@@ -96,36 +106,35 @@ def port_of(endpoint: Endpoint) -> Port:
 
 
 @inlined
-def open_port(crossbar: Crossbar, port: Port) -> None:
+def open_port(crossbar: Crossbar, outbox: Outbox, port: Port) -> None:
     """Call before an SM runs. What it has sent ahead of the clock moves up, to keep its packets together."""
-    if port.first == port.stop or port.stop != crossbar.count:
-        first = crossbar.count
+    if port.first == port.stop or port.stop != outbox.stop:
+        first = outbox.stop
         for i in range(port.first, port.stop):
-            crossbar.packets[crossbar.count] = crossbar.packets[i]
-            crossbar.sort_keys[crossbar.count] = crossbar.sort_keys[i]
-            crossbar.count += 1
+            crossbar.packets[outbox.stop] = crossbar.packets[i]
+            crossbar.sort_keys[outbox.stop] = crossbar.sort_keys[i]
+            outbox.stop += 1
         port.first = first
 
 
 @inlined
-def close_port(crossbar: Crossbar, port: Port) -> None:
-    port.stop = crossbar.count
-    _note_first(crossbar, port)
+def close_port(crossbar: Crossbar, outbox: Outbox, port: Port) -> None:
+    port.stop = outbox.stop
+    outbox.next_cycle = min(outbox.next_cycle, _first_cycle(crossbar, port))
 
 
 @inlined
-def _note_first(crossbar: Crossbar, port: Port) -> None:
-    if port.first < port.stop:
-        crossbar.next_cycle = min(crossbar.next_cycle, crossbar.sort_keys[port.first] // 2)
+def _first_cycle(crossbar: Crossbar, port: Port) -> int:
+    return crossbar.sort_keys[port.first] // 2 if port.first < port.stop else NEVER
 
 
 @inlined
 def send(endpoint: Endpoint, kind: int, slot: int, now: int) -> Packet:
-    crossbar = follow(endpoint.crossbar)
-    packet = crossbar.packets[crossbar.count]
+    crossbar, outbox = follow(endpoint.crossbar), follow(endpoint.outbox)
+    packet = crossbar.packets[outbox.stop]
     prefetch(packet, _AHEAD_BYTES)
-    crossbar.sort_keys[crossbar.count] = 2 * now + (kind >= BLOCK_DONE)
-    crossbar.count += 1
+    crossbar.sort_keys[outbox.stop] = 2 * now + (kind >= BLOCK_DONE)
+    outbox.stop += 1
     packet.cycle, packet.kind, packet.sm, packet.slot = now, kind, endpoint.sm, slot
     packet.prefetcher = packet.hints = 0
     if kind not in (WRITE, MERGED_WRITE, UPDATE, BLOCK_DONE):
@@ -169,10 +178,10 @@ def sorted_packet(crossbar: Crossbar, number: int) -> Packet:
 
 
 @compiled
-def collect(crossbar: Crossbar, start_cycle: int, end_cycle: int) -> None:
+def collect(crossbar: Crossbar, start_cycle: int, end_cycle: int) -> int:
     """Put a quantum's requests, and then the dispatcher's packets, in the order of (cycle, SM, sequence).
 
-    It is a counting sort. The packets stay where they are until the SMs next run.
+    It is a counting sort. The packets stay where they are until the SMs next run. Give the next one's cycle.
     """
     starts, cycles = crossbar.starts, end_cycle - start_cycle
     for key in range(2 * cycles + 1):
@@ -187,16 +196,17 @@ def collect(crossbar: Crossbar, start_cycle: int, end_cycle: int) -> None:
         starts[key + 1] += starts[key]
     crossbar.request_count, crossbar.sorted_count = starts[cycles], starts[2 * cycles]
     crossbar.cursor = crossbar.request_count
-    crossbar.served_cycle, crossbar.next_cycle = end_cycle, NEVER
+    crossbar.served_cycle, next_cycle = end_cycle, NEVER
     for port in view(crossbar.ports):
         for i in range(port.first, port.due_stop):
             key = _bucket(crossbar.sort_keys[i], start_cycle, cycles)
             crossbar.order[starts[key]] = i
             starts[key] += 1
         port.first = port.due_stop
-        _note_first(crossbar, port)
-    if crossbar.next_cycle == NEVER:
-        crossbar.count = 0
+        next_cycle = min(next_cycle, _first_cycle(crossbar, port))
+    for outbox in view(crossbar.outboxes):
+        outbox.next_cycle, outbox.stop = next_cycle, outbox.first if next_cycle == NEVER else outbox.stop
+    return next_cycle
 
 
 @inlined

@@ -3,6 +3,7 @@
 import numpy as np
 
 from cyclestack.base.jit import (
+    HOST_LINE_BYTES,
     I8,
     I32,
     Array,
@@ -11,6 +12,7 @@ from cyclestack.base.jit import (
     Span,
     Storage,
     Table,
+    aligned,
     as_array,
     compiled,
     connect,
@@ -22,7 +24,7 @@ from cyclestack.base.jit import (
     zeros,
 )
 from cyclestack.base.jit.hashing import scramble
-from cyclestack.base.jit.intrinsics import count_bits, lowest_bit
+from cyclestack.base.jit.intrinsics import count_bits, lowest_bit, prefetch, prefetch_address
 from cyclestack.isa.code.opcode_classes import Role
 from cyclestack.isa.code.program import Kernel
 from cyclestack.models.gpu import Gpu
@@ -35,15 +37,14 @@ from cyclestack.sim.memory.l2 import serve
 from cyclestack.sim.memory.l2_state import L2, set_up_l2
 from cyclestack.sim.memory.lines import LINE_MASK, is_local, written_words
 from cyclestack.sim.memory.mapping import locate
+from cyclestack.sim.memory.tags import place_of, tags_address, way_address
 from cyclestack.sim.policies.plug import Plug
 from cyclestack.traces.coalescing import (
     SECTORS_PER_LINE,
     Access,
-    Footprint,
-    Line,
-    coalesce,
     describe_accesses,
 )
+from cyclestack.traces.patterns import Patterns, find_footprint
 from cyclestack.traces.trace import MAX_WARPS_PER_BLOCK, Chunk, Segment, Step
 
 # Columns of sectors, for each instruction.
@@ -57,6 +58,7 @@ NEW_TO_WAVE = 6  # first touches of what no block of the wave has touched
 FETCHED, WRITTEN_BACK, DIRTIED, MISSED = range(7, 11)  # as L2 and DRAM count them
 _EVENTS = [DRAM_READS, DRAM_WRITES, L2_DIRTIED, L2_READ_MISSES]
 
+_STAGE_TOUCHES, _WAITING_TOUCHES = 8, 16
 _SAME_AGE_STEPS = 32
 _REMEMBERED_LINES = 1 << 19  # a collision makes one look new
 _CYCLES_APART = 1 << 16  # so that no request finds an earlier one on its way
@@ -75,16 +77,32 @@ class _Line(Record):
     last_warp: I8
 
 
+class _Touch(Record):
+    """One line of one step."""
+
+    block: int
+    warp: int
+    age: int
+    instruction: int
+    number: int  # of the line
+    sectors: int
+    written: int  # as a request has it
+    l2_place: int
+
+
 class _Place(Record):
-    """The step being tallied. A warp's age is the instructions that it has run."""
+    """The touch being tallied. A warp's age is the instructions that it has run."""
 
     wave_blocks: int
     sms: int
+    aging_block: int
     block: int
     warp: int
     age: int
     request: Packet
-    footprint: Footprint
+    patterns: Patterns = aligned(HOST_LINE_BYTES)
+    # Touches wait here a while, so that the host can fetch what they need.
+    touches: Table[_Touch] = table(_WAITING_TOUCHES)
     ages: Table[int] = table(MAX_WARPS_PER_BLOCK)
     hints: Span[int]
     companions: Span[int]  # for each load, an earlier one with which it shares lines in a block, or itself
@@ -115,7 +133,7 @@ class Footprints:
         connect(self._l2s[0].backing.dram.events, self._events)
         self._places, self._seen = zeros(_Place), zeros(_Line, _REMEMBERED_LINES)
         place = self._places[0]
-        place.wave_blocks, place.sms, place.block = wave_blocks, gpu.sm_count, -1
+        place.wave_blocks, place.sms, place.aging_block = wave_blocks, gpu.sm_count, -1
         self._companions = np.arange(len(weights))
         connect(place.companions, self._companions)
         self._hints = np.array([hints_of(each) for each in kernel.instructions])
@@ -167,37 +185,72 @@ def _tally(
     sectors: Grid[int],
     extents: Grid[int],
 ) -> None:
-    place = places[0]
-    footprint = place.footprint
+    place, l2, listed = places[0], l2s[0], 0
+    footprint = place.patterns.footprint
     for segment in segments:
-        if segment.block != place.block:
+        if segment.block != place.aging_block:
             for warp in range(len(place.ages)):
                 place.ages[warp] = 0
-        place.block, place.warp, place.age = segment.block, segment.warp, place.ages[segment.warp]
+        place.aging_block, age = segment.block, place.ages[segment.warp]
         for step in steps[segment.first_step : segment.first_step + segment.steps]:
-            number, access = step.instruction, accesses[step.instruction]
-            place.age += weights[number]
-            if step.address_row < 0 or not access.may_be_global:
+            number = step.instruction
+            age += weights[number]
+            if step.address_row < 0 or not accesses[number].may_be_global:
                 continue
-            coalesce(footprint, access, step, addresses)
+            find_footprint(place.patterns, accesses[number], step, addresses)
             sectors[number, TOUCHED] += footprint.global_sectors
-            place.request.instruction, place.request.hints = number, view(place.hints)[number]
-            for i in range(footprint.line_count):
-                line = footprint.lines[i]
-                if not is_local(line.number):
-                    extents[number, 0] = min(extents[number, 0], line.number)
-                    extents[number, 1] = max(extents[number, 1], line.number)
-                    _touch(place, seen, l2s[0], access, line, sectors[number])
-        place.ages[segment.warp] = place.age
+            for line in footprint.lines[: footprint.line_count]:
+                if is_local(line.number):
+                    continue
+                extents[number, 0] = min(extents[number, 0], line.number)
+                extents[number, 1] = max(extents[number, 1], line.number)
+                touch = place.touches[listed % _WAITING_TOUCHES]
+                if listed >= _WAITING_TOUCHES:
+                    _touch(place, seen, l2, accesses[touch.instruction], touch, sectors[touch.instruction])
+                touch.block, touch.warp, touch.age, touch.instruction = (
+                    segment.block,
+                    segment.warp,
+                    age,
+                    number,
+                )
+                touch.number, touch.sectors, touch.written = (
+                    line.number & LINE_MASK,
+                    line.sectors,
+                    written_words(line),
+                )
+                _fetch_ahead(place, seen, l2, listed)
+                listed += 1
+        place.ages[segment.warp] = age
+    for waiting in range(max(listed - _WAITING_TOUCHES, 0), listed):
+        touch = place.touches[waiting % _WAITING_TOUCHES]
+        _touch(place, seen, l2, accesses[touch.instruction], touch, sectors[touch.instruction])
+
+
+@inlined
+def _known_line(seen: Table[_Line], number: int) -> _Line:
+    return seen[(number + scramble(number // _REMEMBERED_LINES + 1)) % _REMEMBERED_LINES]
+
+
+@inlined
+def _fetch_ahead(place: _Place, seen: Table[_Line], l2: L2, listed: int) -> None:
+    newest, earlier = (
+        place.touches[listed % _WAITING_TOUCHES],
+        place.touches[(listed - _STAGE_TOUCHES) % _WAITING_TOUCHES],
+    )
+    newest.l2_place = place_of(l2.partitions[0].cache, newest.number)
+    prefetch(_known_line(seen, newest.number), 0)
+    for partition in l2.partitions[: l2.partition_count]:
+        prefetch_address(tags_address(partition.cache, newest.l2_place))
+        prefetch_address(way_address(partition.cache, view(partition.ways), earlier.l2_place))
 
 
 @compiled
 def _touch(
-    place: _Place, seen: Table[_Line], l2: L2, access: Access, line: Line, sectors: Table[int]
+    place: _Place, seen: Table[_Line], l2: L2, access: Access, line: _Touch, sectors: Table[int]
 ) -> None:
-    number, block = line.number & LINE_MASK, place.block
-    tag = number // _REMEMBERED_LINES + 1
-    known = seen[(number + scramble(tag)) % _REMEMBERED_LINES]
+    block, tag, known = line.block, line.number // _REMEMBERED_LINES + 1, _known_line(seen, line.number)
+    place.block, place.warp, place.age = block, line.warp, line.age
+    place.request.instruction, place.request.hints = line.instruction, view(place.hints)[line.instruction]
     if known.tag != tag:
         known.tag, known.last_block, known.fetcher, known.wave_touched = tag, block, 0, 0
         known.touched = known.written = known.followed = 0
@@ -232,14 +285,14 @@ def _join(companions: Table[int], one: int, other: int) -> None:
 
 
 @inlined
-def _request(place: _Place, l2: L2, access: Access, line: Line, first: int) -> bool:
+def _request(place: _Place, l2: L2, access: Access, line: _Touch, first: int) -> bool:
     """Say whether it had to be read from DRAM."""
     request = place.request
-    request.line, request.sm = line.number & LINE_MASK, place.block % place.sms
+    request.line, request.sm = line.number, place.block % place.sms
     request.cycle += _CYCLES_APART
     request.kind, request.sectors = READ if access.role == Role.LOAD else UPDATE, first
     if access.role == Role.STORE:
-        request.kind, request.sectors = WRITE, line.sectors | written_words(line)
+        request.kind, request.sectors = WRITE, line.sectors | line.written
     locate(l2, request)
     follow(l2.events).early_count = 0  # only the tallies are read
     return serve(l2, request)[1]

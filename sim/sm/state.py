@@ -242,6 +242,7 @@ class Sm(Record, align_bytes=HOST_PAGE_BYTES):
     timing: Link[SmTiming]
     events: Link[EventLog]
     feed: Link[Feed]
+    pool: Link[Pool]
     plugs: Span[Plug]
     code: Span[Static]
     ready_lists: Span[ReadyList]
@@ -286,7 +287,7 @@ def static_of(sm: Sm, instruction: int) -> Static:
 
 @inlined
 def pool_of(sm: Sm) -> Pool:
-    return follow(sm.feed).pool
+    return follow(sm.pool)
 
 
 @inlined

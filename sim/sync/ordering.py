@@ -19,7 +19,7 @@ from cyclestack.base.jit import (
     view,
 )
 from cyclestack.isa.code.sizes import WARP_LANES
-from cyclestack.sim.feed.channels import Feed
+from cyclestack.sim.feed.channels import Feed, gather_pages
 from cyclestack.sim.feed.loading import load_segment
 from cyclestack.sim.feed.pool import has_fresh_words, needed_words
 from cyclestack.sim.memory.crossbar import PERFORM, Crossbar, Endpoint, send, sorted_packet
@@ -76,6 +76,7 @@ def resume(
 @Routine
 def _resume(emulation: Emulation, feed: Feed, number: int, rank: int) -> None:
     emulator, channel = follow(emulation.emulator), view(feed.channels)[number]
+    gather_pages(feed)
     if not has_fresh_words(feed.pool, RESUMED_WORDS):
         emulation.status = POOL_FULL
         return

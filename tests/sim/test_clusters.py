@@ -148,9 +148,8 @@ def test_a_cluster_starts_together_on_different_sms_of_one_gpc():
 
 
 @pytest.mark.parametrize("kernel", ["histogram", "exchange"])
-def test_no_result_depends_on_the_quantum_or_the_hosts_groups(kernel, monkeypatch):
-    def outcome(quantum_cycles, group_sms):
-        monkeypatch.setattr("cyclestack.sim.engine.chip.SMS_PER_GPC", group_sms)
+def test_no_result_depends_on_the_quantum(kernel):
+    def outcome(quantum_cycles):
         values = np.arange(48 * 32, dtype=np.int32) * 7 % 32
         args = (values, zeros(32), np.zeros(32, np.float32), zeros(len(values)))
         args = args if kernel == "histogram" else (zeros(48, 4, 4),)
@@ -158,7 +157,7 @@ def test_no_result_depends_on_the_quantum_or_the_hosts_groups(kernel, monkeypatc
         buffers, profile = run_timed(cluster_gpu(90), kernel, *args, quantum_cycles=quantum_cycles, **keys)
         return profile.cycles, profile.stacks.to_numpy().tolist(), buffers[-1].tolist()
 
-    assert outcome(None, 16) == outcome(7, 3)
+    assert outcome(None) == outcome(7)
 
 
 def test_launches_with_and_without_clusters_overlap():

@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 from emulated import trace_of
 
+from cyclestack.base.jit import zeros
 from cyclestack.isa.code.opcode_classes import Role
-from cyclestack.traces.coalescing import Access, Footprint
+from cyclestack.traces.coalescing import Access
 from cyclestack.traces.counts import Counts, count_chunk, count_launch
+from cyclestack.traces.patterns import Patterns
 from cyclestack.traces.trace import SHARED_WINDOW, Step
 
 
@@ -64,7 +66,7 @@ def test_any_mix_of_lanes_and_spaces_counts_as_the_definition_says(width_bytes):
     rng, words_wide = np.random.default_rng(width_bytes), max(width_bytes // 4, 1)
     accesses, footprint = (
         np.array([(width_bytes, Role.STORE, 0, True, False, False, 0)], Access.dtype),
-        np.zeros(1, Footprint.dtype),
+        zeros(Patterns),
     )
     for trial in range(300):
         scattered = rng.integers(rng.choice([4, 64, 4096]), size=32)
@@ -122,5 +124,5 @@ def test_an_asynchronous_copy_arrives_a_line_at_a_time(
     )
     addresses = np.array([np.where(sources < 0, -1, (1 << 40) + sources), SHARED_WINDOW + destinations])
     steps = np.array([(0, 0xFFFFFFFF, 0xFFFFFFFF, 0, 0, 0)], Step.dtype)
-    count_chunk(counts, accesses, np.zeros(1, Footprint.dtype), steps, addresses)
+    count_chunk(counts, accesses, zeros(Patterns), steps, addresses)
     assert counts[0].shared_wavefronts == wavefronts

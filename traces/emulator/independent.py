@@ -97,7 +97,7 @@ class IndependentPass(_Walker):
 
     def _run_together(self, done: int, clusters: int, cluster_steps: int) -> int:
         """Give the first cluster that is left."""
-        threads = min(thread_count(), clusters - done)
+        threads = thread_count()
         memories = [BorrowedMemory(self._memory, threads) for _ in range(threads)]
         walkers = [_Walker(self._environment, self._code, each) for each in memories]
         share, usual = (
@@ -110,7 +110,9 @@ class IndependentPass(_Walker):
             for memory in memories:
                 memory.begin_round()
             try:
-                ended = side_by_side([partial(each.walk, blocks, queue, batch, False) for each in walkers])
+                ended = side_by_side(
+                    [partial(each.walk, blocks, queue, batch, False) for each in walkers], threads
+                )
             finally:
                 queue[1] = 1
             if untracked := set[int]().union(*(each.untracked_writes() for each in memories)):

@@ -16,6 +16,7 @@ from cyclestack.isa.analysis.ordering import Order, ordering_of
 from cyclestack.isa.analysis.outline import Outline, outline_of
 from cyclestack.isa.analysis.products import Skipping, plan_skipping
 from cyclestack.isa.code.architectures import DEFAULT_SM
+from cyclestack.isa.code.opcode_classes import Space
 from cyclestack.isa.code.program import Kernel, Program
 from cyclestack.isa.code.variables import is_from_library
 from cyclestack.isa.sass.listing import UNNAMED_KERNEL
@@ -35,6 +36,7 @@ from cyclestack.traces.memory.variables import SymbolCopy, UnsetWatch, symbol_co
 from cyclestack.traces.trace import LaunchShape
 
 _ANY_GPU = Target()
+_OWN_SPACES = {Space.NONE, Space.SHARED, Space.LOCAL, Space.CONSTANT}
 _RECENT_CODES = 8  # of each kernel
 
 AnyPass = TypeVar("AnyPass", bound=Pass)
@@ -111,6 +113,13 @@ class EmulatedTrace:
     @cached_property
     def outline(self) -> Outline | None:
         return outline_of(self.ordering.flow)
+
+    @property
+    def has_fixed_addresses(self) -> bool:
+        """Whether its outline is the same whatever memory holds."""
+        kernel, outline = self._environment.kernel, self.outline
+        spaces = {self.ordering.flow.classes[each].space for each in outline.computed} if outline else set()
+        return bool(outline) and not (spaces - _OWN_SPACES or kernel.variables or kernel.externals)
 
     @contextmanager
     def open_outline(self) -> Iterator[UntimedPass]:

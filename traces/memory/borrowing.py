@@ -114,7 +114,7 @@ def give_back(owner: HeapRoom, borrowed: Sequence[BorrowedMemory]) -> bool:
         _copy_back(owner.heaps, memory.heaps)
         memory.end_round()
 
-    side_by_side([partial(copy, each) for each in borrowed])
+    side_by_side([partial(copy, each) for each in borrowed], len(borrowed))
     return True
 
 

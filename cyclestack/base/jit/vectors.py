@@ -102,3 +102,8 @@ def greatest(values: Vector) -> int:
 def any_bits(values: Vector) -> int:
     """Give the bits that are set in any element."""
     return int(np.bitwise_or.reduce(values))
+
+
+@intrinsic
+def total(values: Vector) -> int:
+    return int(values.sum())

@@ -9,20 +9,21 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from cyclestack.base.errors import InputError, KernelFaultError
-from cyclestack.base.jit import Array
+from cyclestack.base.jit import Array, zeros
 from cyclestack.isa.analysis.ordering import ordering_of
 from cyclestack.isa.analysis.outline import outline_of
 from cyclestack.isa.code.opcode_classes import Role
 from cyclestack.isa.code.program import Kernel, Program
 from cyclestack.measurements.measurement import SM_COUNT, Measurement
 from cyclestack.sim.sampling.census import count_table, scattered
-from cyclestack.traces.coalescing import Footprint, describe_accesses
+from cyclestack.traces.coalescing import describe_accesses
 from cyclestack.traces.counts import COUNT_NAMES, Counts, count_chunk, read_to_end
 from cyclestack.traces.elements import ELEMENTS
 from cyclestack.traces.emulator.core.driver_constants import Target
 from cyclestack.traces.emulator.launching import bind
 from cyclestack.traces.launch import make_launch
 from cyclestack.traces.memory.device_memory import DeviceMemory
+from cyclestack.traces.patterns import Patterns
 from cyclestack.traces.trace import WARP_LANES, Chunk
 
 Arguments: TypeAlias = list[dict[str, Any]]  # as in a launch file
@@ -113,11 +114,11 @@ class Trials:
         return scattered(self._all_blocks, 0, min(max(blocks, 1), most_blocks, self._all_blocks))
 
     def _trial(self, arguments: Arguments, blocks: Array, in_outline: bool) -> Trial:
-        counts, footprint = np.zeros(len(self.flow.code), Counts.dtype), np.zeros(1, Footprint.dtype)
+        counts, patterns = np.zeros(len(self.flow.code), Counts.dtype), zeros(Patterns)
         failure = ""
         try:
             for chunk, _ in self._chunks(arguments, blocks, in_outline):
-                count_chunk(counts, self._accesses, footprint, chunk.steps, chunk.addresses)
+                count_chunk(counts, self._accesses, patterns, chunk.steps, chunk.addresses)
         except _TooLongError as error:
             failure = str(error)
         except KernelFaultError as error:

@@ -241,6 +241,7 @@ def _add_reduction(name: str, of_signed: str, of_unsigned: str) -> None:
 _add_reduction("least", "smin", "umin")
 _add_reduction("greatest", "smax", "umax")
 _add_reduction("any_bits", "or", "or")
+_add_reduction("total", "add", "add")
 
 
 @generates("fused", lambda a, b, c: _common_type(a, b, c) or a)
