@@ -68,12 +68,12 @@ def load_chunk(
 def load_segment(
     feed: Feed, channel: BlockChannel, segment: Segment, steps: Table[Step], addresses: Grid[int]
 ) -> None:
-    source, footprint = feed.sources[channel.launch], feed.coalescer.footprint
+    source, footprint = feed.sources[channel.launch], feed.patterns.footprint
     warp, accesses, counts = channel.warps[segment.warp], view(source.accesses), view(source.counts)
     for position in range(segment.first_step, segment.first_step + segment.steps):
         step = steps[position]
         access = accesses[step.instruction]
-        count_step(counts[step.instruction], access, feed.coalescer, step, addresses)
+        count_step(counts[step.instruction], access, feed.patterns, step, addresses)
         word = _step_word(source, warp, access, step)
         route = 0
         if step.address_row != NONE:
