@@ -13,8 +13,8 @@ from cyclestack.base.jit import (
     inlined,
     table,
 )
-from cyclestack.base.jit.intrinsics import count_bits, lowest_bit, mask_equal, pick
-from cyclestack.base.jit.vectors import (
+from cyclestack.base.jit.language.intrinsics import count_bits, lowest_bit, mask_equal, pick
+from cyclestack.base.jit.language.vectors import (
     choose,
     greatest,
     least,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from cyclestack.base.jit import Array, Grid, Record, Table, entry_point, inlined, zeros
-from cyclestack.base.jit.intrinsics import count_bits
+from cyclestack.base.jit.language.intrinsics import count_bits
 from cyclestack.traces.coalescing import Access, describe_accesses
 from cyclestack.traces.patterns import Patterns, find_footprint
 from cyclestack.traces.trace import DIVERGED, Chunk, Step, Trace, TraceReader

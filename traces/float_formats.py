@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cyclestack.base.jit import compiled
-from cyclestack.base.jit.marks import intrinsic
+from cyclestack.base.jit.language.marks import intrinsic
 
 NEAREST, DOWN, UP, TOWARD_ZERO = range(4)
 ROUNDINGS = {"RN": NEAREST, "RM": DOWN, "RP": UP, "RZ": TOWARD_ZERO}

@@ -3,8 +3,8 @@
 import numpy as np
 
 from cyclestack.base.jit import HOST_LINE_BYTES, Grid, Record, Table, compiled, inlined, table
-from cyclestack.base.jit.intrinsics import lowest_bit
-from cyclestack.base.jit.vectors import Vector, any_bits, choose, load, repeated, store, total
+from cyclestack.base.jit.language.intrinsics import lowest_bit
+from cyclestack.base.jit.language.vectors import Vector, any_bits, choose, load, repeated, store, total
 from cyclestack.isa.code.opcode_classes import Role
 from cyclestack.isa.code.sizes import LINE_BYTES
 from cyclestack.traces.coalescing import Access, Footprint, coalesce

@@ -2,10 +2,10 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
-from contextvars import copy_context
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Generic, TypeVar
 
@@ -15,6 +15,7 @@ Result = TypeVar("Result")
 
 THREADS_VARIABLE = "CYCLESTACK_THREADS"
 MAX_THREADS = 64
+_given_threads = ContextVar("given_threads", default=0)
 
 
 @cache
@@ -25,7 +26,18 @@ def usable_cores() -> int:
     return int(loky.cpu_count())
 
 
+@contextmanager
+def on_threads(count: int) -> Iterator[None]:
+    token = _given_threads.set(count)
+    try:
+        yield
+    finally:
+        _given_threads.reset(token)
+
+
 def thread_count() -> int:
+    if count := _given_threads.get():
+        return count
     if not (given := os.environ.get(THREADS_VARIABLE, "").strip()):
         return min(usable_cores(), MAX_THREADS)
     if not (given.isdecimal() and 1 <= int(given) <= MAX_THREADS):

@@ -9,8 +9,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from cyclestack.base.errors import CyclestackWarning
-from cyclestack.base.jit.store import on_first_compilation
-from cyclestack.base.progress import Progress
+from cyclestack.base.progress import Progress, on_first_compilation
 from cyclestack.base.versions import JSON_FORMAT
 
 if TYPE_CHECKING:

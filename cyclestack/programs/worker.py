@@ -12,7 +12,7 @@ from typing import Any
 
 from cyclestack.base.caveats import collected_caveats
 from cyclestack.base.errors import CyclestackWarning, InputError, KernelFaultError, is_out_of_memory
-from cyclestack.base.jit.store import on_first_compilation
+from cyclestack.base.progress import on_first_compilation
 from cyclestack.device.api import Device
 from cyclestack.programs.keeper import SIGNAL_STATUS
 from cyclestack.programs.request import (

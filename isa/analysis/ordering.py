@@ -102,7 +102,8 @@ class Ordering:
     @property
     def meets_other_blocks(self) -> bool:
         """Whether a block may wait for one of another cluster, or take over its work."""
-        return self.reads_across_sms or not self.flow.is_complete or any(map(is_claim, self.flow.code))
+        takes_work = any(each.opcode == "UGETNEXTWORKID" for each in self.flow.code)
+        return self.reads_across_sms or takes_work or not self.flow.is_complete
 
     @property
     def depends_on_time(self) -> bool:

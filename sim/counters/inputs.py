@@ -8,7 +8,7 @@ from cyclestack.base.jit import (
     Table,
     entry_point,
 )
-from cyclestack.base.jit.intrinsics import pick
+from cyclestack.base.jit.language.intrinsics import pick
 from cyclestack.models.counter_design import Signal
 from cyclestack.sim.counters.selection import Choice, Choices, Wiring
 from cyclestack.sim.counters.streams import make_rows

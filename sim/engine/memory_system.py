@@ -1,7 +1,7 @@
 """A quantum of the memory system."""
 
 from cyclestack.base.jit import Table, entry_point
-from cyclestack.base.jit.intrinsics import prefetch
+from cyclestack.base.jit.language.intrinsics import prefetch
 from cyclestack.sim.clocking.units import NEVER
 from cyclestack.sim.host.l2_prefetching import prefetch_l2_tags, prefetch_l2_ways
 from cyclestack.sim.memory.crossbar import PERFORM, Crossbar, collect, sorted_packet

@@ -31,4 +31,8 @@ def plugs_for(gpu: Gpu, instances: Mapping[Scope, int], contents: L2Contents) ->
 def check_policies(gpu: Gpu) -> None:
     """Refuse all that can be seen to be wrong with them before a launch. What they compile is kept."""
     if gpu.policy or not all(is_default(gpu, key) for key in POLICY_KEYS):
-        plugs_for(gpu, counter_layout(gpu, Portion(1)).instances, L2Contents(gpu))
+        plugs_of(gpu)
+
+
+def plugs_of(gpu: Gpu) -> Plugs:
+    return plugs_for(gpu, counter_layout(gpu, Portion(1)).instances, L2Contents(gpu))

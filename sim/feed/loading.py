@@ -1,8 +1,8 @@
 """Turns steps into words: counts them, coalesces their addresses, and notes what they meet."""
 
 from cyclestack.base.jit import NONE, Grid, Table, compiled, entry_point, inlined, view
-from cyclestack.base.jit.hashing import scramble
-from cyclestack.base.jit.intrinsics import count_bits, lowest_bit, pick
+from cyclestack.base.jit.language.hashing import scramble
+from cyclestack.base.jit.language.intrinsics import count_bits, lowest_bit, pick
 from cyclestack.isa.code.address_map import MAX_CLUSTER_BLOCKS, RANK_SHIFT
 from cyclestack.isa.code.opcode_classes import Role
 from cyclestack.isa.code.sizes import LINE_BYTES, WARP_LANES

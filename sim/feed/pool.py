@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from cyclestack.base.jit import HOST_LINE_BYTES, Record, Span, compiled, inlined, view
-from cyclestack.base.jit.intrinsics import prefetch
+from cyclestack.base.jit.language.intrinsics import prefetch
 from cyclestack.traces.coalescing import MAX_LINES
 
 POOL_PAGE_WORDS = 64

@@ -15,7 +15,7 @@ from cyclestack.base.jit import (
     table,
     view,
 )
-from cyclestack.base.jit.intrinsics import address_of, lowest_bit, remainder
+from cyclestack.base.jit.language.intrinsics import address_of, lowest_bit, remainder
 from cyclestack.models.gpu import MAX_SCHEDULERS
 from cyclestack.sim.clocking.units import NEVER
 from cyclestack.sim.feed.channels import Feed

@@ -1,7 +1,7 @@
 """Brings the state of L2 that a request needs into the host's cache."""
 
 from cyclestack.base.jit import inlined, view
-from cyclestack.base.jit.intrinsics import prefetch_address
+from cyclestack.base.jit.language.intrinsics import prefetch_address
 from cyclestack.sim.memory.crossbar import Packet
 from cyclestack.sim.memory.l2_state import L2, partition_of
 from cyclestack.sim.memory.tags import tags_address, way_address

@@ -5,7 +5,7 @@ burst. So its forecast is asked for a little at a time, while the SM before it r
 """
 
 from cyclestack.base.jit import HOST_LINE_BYTES, inlined
-from cyclestack.base.jit.intrinsics import prefetch, prefetch_address
+from cyclestack.base.jit.language.intrinsics import prefetch, prefetch_address
 from cyclestack.sim.host.forecast import ENTRY_BYTES, Forecast
 
 _ENTRIES_PER_STEP = 4

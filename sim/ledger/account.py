@@ -19,7 +19,7 @@ from cyclestack.base.jit import (
     table,
     view,
 )
-from cyclestack.base.jit.intrinsics import count_bits, lowest_bit, quotient, remainder
+from cyclestack.base.jit.language.intrinsics import count_bits, lowest_bit, quotient, remainder
 from cyclestack.models.gpu import MAX_WARPS_PER_SCHEDULER
 from cyclestack.sim.clocking.units import NEVER
 from cyclestack.sim.ledger.causes import CAUSE_BITS, MAX_INSTRUCTIONS, REASONS, SIGNATURE_BITS, TABLE_ROW

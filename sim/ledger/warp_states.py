@@ -5,7 +5,7 @@ each obstacle, which runs only while that stands. So a cycle costs the same howe
 """
 
 from cyclestack.base.jit import NONE, Grid, Table, compiled, follow, inlined
-from cyclestack.base.jit.intrinsics import add_pair, add_row, lowest_bit
+from cyclestack.base.jit.language.intrinsics import add_pair, add_row, lowest_bit
 from cyclestack.sim.ledger.account import Account, ObstacleCycles, end_shown_span
 from cyclestack.sim.ledger.causes import REASONS, TABLE_ROW
 

@@ -4,8 +4,8 @@ NVIDIA names the unit but not its rule. Plain loads pass it by, since profiles s
 """
 
 from cyclestack.base.jit import NONE, Record, Table, inlined, table
-from cyclestack.base.jit.hashing import scramble
-from cyclestack.base.jit.intrinsics import quotient
+from cyclestack.base.jit.language.hashing import scramble
+from cyclestack.base.jit.language.intrinsics import quotient
 from cyclestack.models.gpu import MAX_SMS
 from cyclestack.sim.clocking.units import TICKS
 from cyclestack.sim.memory.crossbar import FIRST_COPY_SLOT, READ, Packet

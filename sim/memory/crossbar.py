@@ -14,7 +14,7 @@ from cyclestack.base.jit import (
     table,
     view,
 )
-from cyclestack.base.jit.intrinsics import prefetch
+from cyclestack.base.jit.language.intrinsics import prefetch
 from cyclestack.models.gpu import MAX_PENDING_LINES, MAX_SMS
 from cyclestack.sim.clocking.units import HORIZON_SM_CYCLES, MAX_QUANTUM_CYCLES, NEVER
 

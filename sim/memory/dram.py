@@ -6,7 +6,7 @@ it: when its time has come, or when the queue is full. Until then the transfer's
 """
 
 from cyclestack.base.jit import NONE, compiled, inlined, view
-from cyclestack.base.jit.intrinsics import count_bits, quotient
+from cyclestack.base.jit.language.intrinsics import count_bits, quotient
 from cyclestack.sim.clocking.units import NEVER, TICKS
 from cyclestack.sim.ledger.event_log import emit_early
 from cyclestack.sim.ledger.events import DRAM_ACTIVATES, DRAM_READS, DRAM_WRITES

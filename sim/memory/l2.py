@@ -1,8 +1,8 @@
 """The sliced, write-back L2. Each slice is a server with a time of release."""
 
 from cyclestack.base.jit import NONE, compiled, inlined, view
-from cyclestack.base.jit.hashing import scramble
-from cyclestack.base.jit.intrinsics import count_bits, lowest_bit, remainder
+from cyclestack.base.jit.language.hashing import scramble
+from cyclestack.base.jit.language.intrinsics import count_bits, lowest_bit, remainder
 from cyclestack.models.gpu import MAX_SLICES
 from cyclestack.sim.clocking.units import TICKS
 from cyclestack.sim.ledger.event_log import emit_early

@@ -1,7 +1,7 @@
 """Shows L2's accesses to its policies of replacement and prefetching."""
 
 from cyclestack.base.jit import NONE, compiled, follow, view
-from cyclestack.base.jit.intrinsics import count_bits
+from cyclestack.base.jit.language.intrinsics import count_bits
 from cyclestack.sim.memory.crossbar import READ, Packet
 from cyclestack.sim.memory.l2_state import L2, slice_of
 from cyclestack.sim.memory.mapping import locate

@@ -1,8 +1,8 @@
 """How cache lines are numbered, and how a request says which of their words it touches."""
 
 from cyclestack.base.jit import compiled, inlined
-from cyclestack.base.jit.hashing import scramble
-from cyclestack.base.jit.intrinsics import count_bits
+from cyclestack.base.jit.language.hashing import scramble
+from cyclestack.base.jit.language.intrinsics import count_bits
 from cyclestack.isa.code.address_map import LOCAL_WINDOW, WINDOW_BYTES
 from cyclestack.isa.code.sizes import LINE_BYTES
 from cyclestack.traces.coalescing import SECTOR_BYTES, SECTORS_PER_LINE, WORD_BYTES, Line

@@ -1,7 +1,7 @@
 """Asks the address mapping where a line lives."""
 
 from cyclestack.base.jit import inlined, view
-from cyclestack.base.jit.intrinsics import quotient
+from cyclestack.base.jit.language.intrinsics import quotient
 from cyclestack.isa.code.sizes import LINE_BYTES
 from cyclestack.sim.memory.channels import Dram
 from cyclestack.sim.memory.crossbar import FLUSH, Packet

@@ -6,8 +6,8 @@ taken to have been asked for when the first block of the group made the same acc
 """
 
 from cyclestack.base.jit import NONE, Record, Span, Table, compiled, inlined, table, view
-from cyclestack.base.jit.hashing import scramble
-from cyclestack.base.jit.intrinsics import count_bits, quotient
+from cyclestack.base.jit.language.hashing import scramble
+from cyclestack.base.jit.language.intrinsics import count_bits, quotient
 from cyclestack.sim.clocking.units import TICKS
 from cyclestack.sim.memory.crossbar import MERGED_WRITE, READ, Packet
 from cyclestack.sim.memory.lines import FIRST_FRAME_LINE, private_line

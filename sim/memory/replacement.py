@@ -3,7 +3,7 @@
 from typing import Protocol, TypeVar
 
 from cyclestack.base.jit import NONE, Table, compiled, follow, inlined, view
-from cyclestack.base.jit.intrinsics import count_bits
+from cyclestack.base.jit.language.intrinsics import count_bits
 from cyclestack.isa.code.sizes import LINE_BYTES
 from cyclestack.sim.memory.tags import Cache, is_full, look_up, rank_of, set_of, take_victim, take_way
 from cyclestack.sim.policies.plug import (

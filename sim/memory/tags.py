@@ -8,8 +8,8 @@ over its digest.
 from typing import Protocol, TypeVar
 
 from cyclestack.base.jit import I16, NONE, Record, Span, Table, compiled, inlined, table, view
-from cyclestack.base.jit.hashing import scramble
-from cyclestack.base.jit.intrinsics import (
+from cyclestack.base.jit.language.hashing import scramble
+from cyclestack.base.jit.language.intrinsics import (
     address_of,
     decrement_above,
     lowest_bit,

@@ -1,7 +1,7 @@
 """The choices that a designer may make otherwise. A policy's file imports from here; see docs/policies.md."""
 
 from cyclestack.base.jit import Table
-from cyclestack.base.jit.hashing import scramble
+from cyclestack.base.jit.language.hashing import scramble
 from cyclestack.sim.policies.kinds import (
     AddressMapping,
     Dispatcher,

@@ -1,7 +1,7 @@
 """What a warp scheduler remembers of its warps, for its policy to go by."""
 
 from cyclestack.base.jit import Record, Table, inlined, table
-from cyclestack.base.jit.intrinsics import lowest_bit
+from cyclestack.base.jit.language.intrinsics import lowest_bit
 from cyclestack.models.gpu import MAX_WARPS_PER_SCHEDULER
 from cyclestack.sim.clocking.units import MAX_CYCLES
 

@@ -1,7 +1,7 @@
 """Where a policy meets the engine, which fills in views, calls a hook by address, and checks the answer."""
 
 from cyclestack.base.jit import NONE, Int32, Link, Record, Span, Table, compiled, inlined, table, view
-from cyclestack.base.jit.intrinsics import lowest_bit, quotient, remainder
+from cyclestack.base.jit.language.intrinsics import lowest_bit, quotient, remainder
 from cyclestack.base.jit.routines import call_checked
 from cyclestack.models.gpu import MAX_WARPS_PER_SCHEDULER, MAX_WAYS
 from cyclestack.sim.ledger.event_log import EventLog, emit_early

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from cyclestack.base.jit import NONE, Array, Grid, Table, entry_point
-from cyclestack.base.jit.intrinsics import lowest_bit
+from cyclestack.base.jit.language.intrinsics import lowest_bit
 from cyclestack.sim.sampling import work
 from cyclestack.traces.counts import COUNT_NAMES, count_launch, read_to_end
 from cyclestack.traces.trace import Chunk, Step, Trace

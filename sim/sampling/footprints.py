@@ -23,8 +23,8 @@ from cyclestack.base.jit import (
     view,
     zeros,
 )
-from cyclestack.base.jit.hashing import scramble
-from cyclestack.base.jit.intrinsics import count_bits, lowest_bit, prefetch, prefetch_address
+from cyclestack.base.jit.language.hashing import scramble
+from cyclestack.base.jit.language.intrinsics import count_bits, lowest_bit, prefetch, prefetch_address
 from cyclestack.isa.code.opcode_classes import Role
 from cyclestack.isa.code.program import Kernel
 from cyclestack.models.gpu import Gpu

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cyclestack.base.jit import I32, NONE, Array, Grid, Table, entry_point
-from cyclestack.base.jit.intrinsics import count_bits
+from cyclestack.base.jit.language.intrinsics import count_bits
 from cyclestack.traces.trace import DIVERGED, Chunk, Segment, Step
 
 EXECUTED, THREAD_EXECUTED, DIVERGENT_BRANCHES, FIRST_BLOCK = range(4)

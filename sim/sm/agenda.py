@@ -6,7 +6,7 @@ ahead is brought forward: a warp or a scheduler that looks too early finds that 
 """
 
 from cyclestack.base.jit import inlined
-from cyclestack.base.jit.intrinsics import lowest_bit, pick
+from cyclestack.base.jit.language.intrinsics import lowest_bit, pick
 from cyclestack.sim.clocking.units import NEVER
 from cyclestack.sim.sm.state import AGENDA_SLOTS, Scheduler, Sm, Warp
 

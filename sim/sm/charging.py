@@ -1,7 +1,7 @@
 """Ends a warp's waits, and charges each to its cause."""
 
 from cyclestack.base.jit import compiled, inlined, view
-from cyclestack.base.jit.intrinsics import quotient
+from cyclestack.base.jit.language.intrinsics import quotient
 from cyclestack.sim.ledger.account import close_wait
 from cyclestack.sim.ledger.causes import DRAINED, MET_BARRIER, PIPE_BUSY, STALLED
 from cyclestack.sim.ledger.holders import queued_cycles_of, turn_of, unit_of_place

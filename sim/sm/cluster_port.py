@@ -5,7 +5,7 @@ warp's loads, and a fence waits for it.
 """
 
 from cyclestack.base.jit import NONE, compiled, follow, inlined, view
-from cyclestack.base.jit.intrinsics import count_bits
+from cyclestack.base.jit.language.intrinsics import count_bits
 from cyclestack.isa.code.address_map import MAX_CLUSTER_BLOCKS
 from cyclestack.models.gpu import MAX_BLOCKS_PER_SM, MAX_PENDING_LINES
 from cyclestack.sim.clocking.units import NEVER, TICKS

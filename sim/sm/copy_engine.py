@@ -4,7 +4,7 @@ Its requests pass L1 by, but share its port. A copy ends a fixed time after the 
 """
 
 from cyclestack.base.jit import NONE, compiled, follow, inlined, view
-from cyclestack.base.jit.intrinsics import count_bits
+from cyclestack.base.jit.language.intrinsics import count_bits
 from cyclestack.isa.code.sizes import LINE_BYTES
 from cyclestack.models.gpu import MAX_PENDING_LINES
 from cyclestack.sim.clocking.units import NEVER, TICKS

@@ -15,7 +15,7 @@ from cyclestack.base.jit import (
     table,
     view,
 )
-from cyclestack.base.jit.intrinsics import remainder
+from cyclestack.base.jit.language.intrinsics import remainder
 from cyclestack.isa.code.program import INSTRUCTION_BYTES
 from cyclestack.isa.code.sizes import LINE_BYTES
 from cyclestack.models.gpu import MAX_SCHEDULERS, Gpu

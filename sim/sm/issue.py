@@ -1,7 +1,7 @@
 """What issuing an instruction sets in motion."""
 
 from cyclestack.base.jit import NONE, compiled, follow, inlined
-from cyclestack.base.jit.intrinsics import lowest_bit, pick, quotient
+from cyclestack.base.jit.language.intrinsics import lowest_bit, pick, quotient
 from cyclestack.sim.clocking.units import NEVER, TICKS
 from cyclestack.sim.feed.pool import take_word
 from cyclestack.sim.feed.words import ARRIVES, SPLIT, WITH_OPERAND, lanes_of, lines_of, wavefronts_of

@@ -20,7 +20,7 @@ from cyclestack.base.jit import (
     table,
     zeros,
 )
-from cyclestack.base.jit.intrinsics import count_bits
+from cyclestack.base.jit.language.intrinsics import count_bits
 from cyclestack.models.gpu import MAX_PENDING_LINES, Gpu
 from cyclestack.sim.clocking.units import NEVER, TICKS, as_ticks
 from cyclestack.sim.ledger.event_log import EventLog

@@ -1,7 +1,7 @@
 """The tag stage of L1: it finds each line of an op a way, and tells the policies that watch L1."""
 
 from cyclestack.base.jit import NONE, Table, compiled, follow, inlined, view
-from cyclestack.base.jit.intrinsics import count_bits
+from cyclestack.base.jit.language.intrinsics import count_bits
 from cyclestack.sim.ledger.event_log import emit
 from cyclestack.sim.ledger.events import L1_SECTOR_HITS, L1_SECTOR_MISSES
 from cyclestack.sim.memory.lines import LINE_SHIFT, SECTOR_MASK

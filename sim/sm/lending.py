@@ -1,7 +1,7 @@
 """Warps that wait at a barrier, an mbarrier or a flag lend their time to the late ones. See `loans.py`."""
 
 from cyclestack.base.jit import compiled, follow, inlined
-from cyclestack.base.jit.intrinsics import quotient
+from cyclestack.base.jit.language.intrinsics import quotient
 from cyclestack.sim.ledger.account import share_at
 from cyclestack.sim.sm.state import Block, Scheduler, Sm, Warp
 

@@ -5,7 +5,7 @@ is what fills the schedulers' queues.
 """
 
 from cyclestack.base.jit import NONE, compiled, follow, inlined, view
-from cyclestack.base.jit.intrinsics import pick
+from cyclestack.base.jit.language.intrinsics import pick
 from cyclestack.sim.clocking.units import NEVER, TICKS
 from cyclestack.sim.ledger.causes import L1_MISS, L2_MISS
 from cyclestack.sim.ledger.event_log import emit

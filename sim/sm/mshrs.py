@@ -7,7 +7,7 @@ Prefetches have a queue of their own, whose head stands beside the tournament's 
 """
 
 from cyclestack.base.jit import NONE, Int8, Int16, Record, Table, compiled, inlined, table
-from cyclestack.base.jit.intrinsics import pick, prefetch
+from cyclestack.base.jit.language.intrinsics import pick, prefetch
 from cyclestack.models.gpu import MAX_PENDING_LINES, MAX_RETURN_QUEUES
 from cyclestack.sim.clocking.units import NEVER
 from cyclestack.sim.sm.ops import Op

@@ -1,7 +1,7 @@
 """Each scheduler's queue of ops for the load-store unit, which takes from them in turn."""
 
 from cyclestack.base.jit import NONE, follow, inlined, view
-from cyclestack.base.jit.intrinsics import lowest_bit, pick, prefetch, prefetch_address
+from cyclestack.base.jit.language.intrinsics import lowest_bit, pick, prefetch, prefetch_address
 from cyclestack.models.gpu import MAX_SCHEDULERS
 from cyclestack.sim.clocking.units import NEVER
 from cyclestack.sim.feed.pool import take_word

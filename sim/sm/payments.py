@@ -1,7 +1,7 @@
 """Puts an amount on the stacks, or on an op that does not know its signature yet."""
 
 from cyclestack.base.jit import compiled, follow, inlined, view
-from cyclestack.base.jit.intrinsics import lowest_bit
+from cyclestack.base.jit.language.intrinsics import lowest_bit
 from cyclestack.sim.ledger.account import Account, add_charged_span
 from cyclestack.sim.ledger.causes import PASSED_EVENT_BITS, PASSED_EVENT_SHIFT, STALLED
 from cyclestack.sim.ledger.holders import hold_of, turn_of, unit_of_place

@@ -1,7 +1,7 @@
 """Shows an SM's warps to its warp policy, which says which of them issues."""
 
 from cyclestack.base.jit import NONE, compiled, follow, inlined, view
-from cyclestack.base.jit.intrinsics import lowest_bit, quotient
+from cyclestack.base.jit.language.intrinsics import lowest_bit, quotient
 from cyclestack.sim.policies import views
 from cyclestack.sim.policies.issue_order import history_of
 from cyclestack.sim.policies.plug import (

@@ -1,7 +1,7 @@
 """Passes a wait at a pipe or at the load-store unit to those who held it. See `holders.py`."""
 
 from cyclestack.base.jit import Table, compiled, entry_point, inlined, view
-from cyclestack.base.jit.intrinsics import pick, quotient
+from cyclestack.base.jit.language.intrinsics import pick, quotient
 from cyclestack.isa.code.opcode_classes import Pipe
 from cyclestack.sim.ledger.account import Account
 from cyclestack.sim.ledger.causes import MET_BARRIER, STALLED

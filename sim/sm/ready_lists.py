@@ -1,7 +1,7 @@
 """Ready warps, by the pipe or queue that they need. All in one list meet the same obstacle."""
 
 from cyclestack.base.jit import inlined, view
-from cyclestack.base.jit.intrinsics import lowest_bit, pick
+from cyclestack.base.jit.language.intrinsics import lowest_bit, pick
 from cyclestack.sim.clocking.units import NEVER
 from cyclestack.sim.ledger.account import DISPATCH_BUSY, MIO_FULL, OPEN, OWN_THROTTLE
 from cyclestack.sim.ledger.warp_states import enter_ready, leave_ready, set_obstacle

@@ -1,7 +1,7 @@
 """Blocks come to an SM whole, and leave it warp by warp."""
 
 from cyclestack.base.jit import NONE, compiled, follow, inlined, view
-from cyclestack.base.jit.intrinsics import lowest_bit, remainder
+from cyclestack.base.jit.language.intrinsics import lowest_bit, remainder
 from cyclestack.isa.code.sizes import LINE_BYTES
 from cyclestack.models.gpu import MAX_BLOCKS_PER_SM
 from cyclestack.sim.clocking.units import NEVER

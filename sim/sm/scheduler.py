@@ -1,7 +1,7 @@
 """One warp scheduler: at most one issue a cycle, from the warps that are ready."""
 
 from cyclestack.base.jit import NONE, compiled, inlined, view
-from cyclestack.base.jit.intrinsics import lowest_bit, pick
+from cyclestack.base.jit.language.intrinsics import lowest_bit, pick
 from cyclestack.sim.clocking.units import NEVER
 from cyclestack.sim.feed.pool import take_word
 from cyclestack.sim.feed.words import instruction_of, signature_of

@@ -1,7 +1,7 @@
 """A warp's dependence counters. Issue raises one; the producer resolves it once its time is known."""
 
 from cyclestack.base.jit import NONE, follow, inlined, view
-from cyclestack.base.jit.intrinsics import pick
+from cyclestack.base.jit.language.intrinsics import pick
 from cyclestack.sim.clocking.units import NEVER
 from cyclestack.sim.sm.agenda import wake
 from cyclestack.sim.sm.code import ALL_SCOREBOARDS, RELEASE_HISTORY

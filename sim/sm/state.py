@@ -21,7 +21,7 @@ from cyclestack.base.jit import (
     table,
     view,
 )
-from cyclestack.base.jit.intrinsics import remainder
+from cyclestack.base.jit.language.intrinsics import remainder
 from cyclestack.models.gpu import (
     MAX_ASYNC_OPS,
     MAX_BLOCKS_PER_SM,

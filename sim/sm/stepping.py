@@ -1,7 +1,7 @@
 """One cycle of an SM. Its schedulers step together, and only in the cycles on its agenda."""
 
 from cyclestack.base.jit import NONE, follow, inlined, view
-from cyclestack.base.jit.intrinsics import lowest_bit
+from cyclestack.base.jit.language.intrinsics import lowest_bit
 from cyclestack.sim.memory.crossbar import FIRST_COPY_SLOT, Crossbar, Port, has_answers
 from cyclestack.sim.sm.agenda import next_call, put_back, take_schedulers, turn_to
 from cyclestack.sim.sm.copy_engine import take_copy_reply

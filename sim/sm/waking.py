@@ -1,7 +1,7 @@
 """Lets the warps go on that a barrier has released, or that slept until an mbarrier changed."""
 
 from cyclestack.base.jit import compiled, follow
-from cyclestack.base.jit.intrinsics import lowest_bit
+from cyclestack.base.jit.language.intrinsics import lowest_bit
 from cyclestack.sim.clocking.units import NEVER
 from cyclestack.sim.ledger.causes import BARRIER
 from cyclestack.sim.sm.agenda import wake

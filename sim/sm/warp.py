@@ -1,7 +1,7 @@
 """A warp between two issues: what it waits for, and who is charged for that."""
 
 from cyclestack.base.jit import NONE, compiled, follow, inlined, view
-from cyclestack.base.jit.intrinsics import lowest_bit, pick
+from cyclestack.base.jit.language.intrinsics import lowest_bit, pick
 from cyclestack.sim.clocking.units import NEVER
 from cyclestack.sim.feed.pool import take_word
 from cyclestack.sim.feed.words import ENDED, SWITCHED, instruction_of, lines_of, signature_of

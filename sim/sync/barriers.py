@@ -1,7 +1,7 @@
 """A block's named barriers. Warps go by their ranks, and a function gives the mask of those released."""
 
 from cyclestack.base.jit import Int16, Int32, Record, Table, UInt32, compiled, inlined, table
-from cyclestack.base.jit.intrinsics import count_bits
+from cyclestack.base.jit.language.intrinsics import count_bits
 from cyclestack.isa.code.sizes import WARP_LANES
 from cyclestack.traces.trace import BARRIER_BITS
 

@@ -5,7 +5,7 @@ no shorter than a quantum, so a message is there in time, and has been acted on 
 """
 
 from cyclestack.base.jit import NONE, Record, Span, Table, as_array, compiled, inlined, table, view
-from cyclestack.base.jit.intrinsics import count_bits, lowest_bit
+from cyclestack.base.jit.language.intrinsics import count_bits, lowest_bit
 from cyclestack.models.gpu import MAX_SMS, Gpu
 from cyclestack.sim.clocking.units import NEVER, TICKS, as_ticks
 from cyclestack.sim.feed.channels import BlockChannel

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from cyclestack.base.jit import NONE, Record, Storage, entry_point, zeros
+from cyclestack.base.jit import NONE, Record, Storage, Table, entry_point, zeros
 from cyclestack.sim.memory.tags import Cache, look_up, place_of, shape_cache, spread, take_victim
 
 SETS = 3
@@ -14,7 +14,14 @@ class Way(Record):
 
 
 @entry_point
-def replay(caches, ways, lines, digest_mask, sets, hits):
+def replay(
+    caches: Table[Cache],
+    ways: Table[Way],
+    lines: Table[int],
+    digest_mask: int,
+    sets: Table[int],
+    hits: Table[int],
+):
     cache = caches[0]
     for i in range(len(lines)):
         place = place_of(cache, lines[i]) & digest_mask

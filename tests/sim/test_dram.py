@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from timed import count, op, small_gpu, timed
 
-from cyclestack.base.jit import Storage, connect, entry_point, zeros
+from cyclestack.base.jit import Grid, Storage, Table, connect, entry_point, zeros
 from cyclestack.sim.clocking.units import NEVER, TICKS
 from cyclestack.sim.engine.plugging import plugs_for
 from cyclestack.sim.engine.simulation import Portion, counter_layout
@@ -37,7 +37,7 @@ CHANNEL = {
 
 
 @entry_point
-def serve(drams, packets, requests):
+def serve(drams: Table[Dram], packets: Table[Packet], requests: Grid[int]):
     """Each row is a cycle, a line and whether it writes. The last becomes the tick at which it is done."""
     dram, packet = drams[0], packets[0]
     for i in range(len(requests)):

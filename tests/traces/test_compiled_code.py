@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from cyclestack.base.jit import I16, I32, Grid, Record, Table, compiled, entry_point, table, zeros
-from cyclestack.base.jit.intrinsics import (
+from cyclestack.base.jit.language.intrinsics import (
     add_pair,
     add_row,
     count_bits,
@@ -20,7 +20,7 @@ from cyclestack.base.jit.intrinsics import (
 )
 
 
-def arithmetic(values, results):
+def arithmetic(values: Table[int], results: Grid[int]):
     for i in range(len(values)):
         value = values[i]
         prefetch(values, value)
@@ -46,7 +46,7 @@ class Rows(Record):
     narrow: I32
 
 
-def on_rows(rows, results):
+def on_rows(rows: Table[Rows], results: Grid[int]):
     for i in range(len(rows)):
         row = rows[i]
         results[i, 0], results[i, 1] = mask_equal(row.small, row.small[i % 16]), mask_below(row.small, 2)
@@ -77,9 +77,11 @@ def test_python_can_call_a_function_that_was_compiled_as_a_callee():
     def twice(number):
         return 2 * number
 
-    assert twice(4) == 8
-    assert numba.njit(lambda number: twice(number) + 1)(4) == 9
-    assert twice(5) == 10
+    @entry_point
+    def one_more(number: int) -> int:
+        return twice(number) + 1
+
+    assert (twice(4), one_more(4), twice(5)) == (8, 9, 10)
 
 
 class Row(Record):
@@ -93,7 +95,10 @@ def test_with_bounds_checks_an_index_past_a_field_is_caught():
     def cell(row, index):
         return row.cells[index]
 
-    read = entry_point(lambda rows, index: cell(rows[0], index))
+    @entry_point
+    def read(rows: Table[Row], index: int) -> int:
+        return cell(rows[0], index)
+
     assert read(zeros(Row), 3) == 0
     for index in (4, -1):
         with pytest.raises(IndexError):

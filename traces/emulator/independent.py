@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from cyclestack.base.jit import Array, Record, Table, entry_point, inlined, view, zeros
-from cyclestack.base.jit.intrinsics import fetch_and_add
+from cyclestack.base.jit.language.intrinsics import fetch_and_add
 from cyclestack.base.threads import side_by_side, thread_count
 from cyclestack.traces.clusters import blocks_in_cluster_order
 from cyclestack.traces.emulator.core.environment import Environment
@@ -23,7 +23,7 @@ from cyclestack.traces.memory.heap_room import HeapRoom
 from cyclestack.traces.memory.variables import unset_variables
 
 _PAUSED = FAULTED + 1  # so that Python can see a Ctrl-C
-_SLICE_STEPS = 1 << 16  # of a block, before the next of its cluster has a turn
+_SLICE_STEPS = 1 << 16  # of a cluster, in which each of its blocks has a turn
 _SLICES_PER_CALL = 1 << 10
 _MOST_CLUSTERS = 1 << 18  # in the queue at once
 _PROBE_STEPS = 1 << 16  # run first, to learn how long a cluster is
@@ -142,7 +142,7 @@ def _run_clusters(
             return DONE
         block = view(emulator.blocks)[walk.rank]
         for warp in view(block.warps)[: 0 if walk.has_budget else emulator.warps_per_block]:
-            warp.budget = _SLICE_STEPS // emulator.warps_per_block
+            warp.budget = _SLICE_STEPS // (size * emulator.warps_per_block)
         walk.has_budget = 1
         status = run_in_turns(emulator, block)
         if status != DONE:

@@ -1,8 +1,8 @@
 """The compiled loop: a warp runs its instructions, each as micro-operations, until it must stop."""
 
 from cyclestack.base.jit import NONE, Routine, call, compiled, follow, inlined, view
-from cyclestack.base.jit.intrinsics import pick
-from cyclestack.base.jit.vectors import (
+from cyclestack.base.jit.language.intrinsics import pick
+from cyclestack.base.jit.language.vectors import (
     load,
     store,
 )

@@ -24,7 +24,7 @@ from cyclestack.base.jit import (
     view,
     zeros,
 )
-from cyclestack.base.jit.vectors import choose, load, reinterpreted, store
+from cyclestack.base.jit.language.vectors import choose, load, reinterpreted, store
 from cyclestack.base.threads import side_by_side
 from cyclestack.isa.code.sizes import WARP_LANES
 from cyclestack.traces.memory.heap_room import MOST_CLEAN_PAGES, HeapRoom, PageTable, new_page_table

@@ -3,7 +3,7 @@
 from enum import IntEnum, auto
 
 from cyclestack.base.jit import F32, I32, U8, U32, Grid, Record, Span, Table, compiled, inlined, table, view
-from cyclestack.base.jit.vectors import (
+from cyclestack.base.jit.language.vectors import (
     load,
     store,
 )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cyclestack.base.jit import U8, U32, Grid, Table, compiled, entry_point, inlined, view
-from cyclestack.base.jit.vectors import (
+from cyclestack.base.jit.language.vectors import (
     load,
     reinterpreted,
     store,

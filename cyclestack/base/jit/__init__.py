@@ -1,8 +1,8 @@
 """Compiling hot loops with Numba, over typed records."""
 
-from cyclestack.base.jit.marks import IS_COMPILED, Array, compiled, inlined
-from cyclestack.base.jit.pointers import Link, Span, Storage, connect, follow, view
-from cyclestack.base.jit.records import (
+from cyclestack.base.jit.language.marks import IS_COMPILED, Array, compiled, inlined
+from cyclestack.base.jit.language.pointers import Link, Span, Storage, connect, follow, view
+from cyclestack.base.jit.language.records import (
     F32,
     HOST_LINE_BYTES,
     HOST_PAGE_BYTES,

@@ -13,10 +13,11 @@ from typing import Any, cast, get_args, get_origin
 
 import numpy as np
 
-from cyclestack.base.jit import host
-from cyclestack.base.jit.marks import IS_COMPILED, Function, intrinsic
-from cyclestack.base.jit.records import Grid, Table, dtype_of
-from cyclestack.base.jit.store import Unit
+from cyclestack.base.jit.compiler import host
+from cyclestack.base.jit.language.marks import IS_COMPILED, Function, intrinsic
+from cyclestack.base.jit.language.records import Grid, Table, dtype_of
+from cyclestack.base.jit.language.units import Unit
+from cyclestack.base.jit.store import address_of, stored
 
 UNITS: list[Unit] = []  # of all the modules that have been imported
 _ROUTINES: list["Routine"] = []
@@ -36,11 +37,11 @@ class Routine:
 
     @cached_property
     def address(self) -> int:
-        return self._unit.address if IS_COMPILED else self._number
+        return address_of(self._unit) if IS_COMPILED else self._number
 
     @cached_property
     def is_built(self) -> bool:
-        return not IS_COMPILED or bool(self._unit.stored(host.processor()))
+        return not IS_COMPILED or bool(stored(self._unit, host.processor()))
 
 
 @intrinsic
@@ -84,7 +85,7 @@ class _EntryPoint:
         """It releases the interpreter's lock, so threads can run compiled code side by side."""
         scalars: dict[type, Any] = {int: ctypes.c_int64, bool: ctypes.c_bool}
         kinds = [scalars.get(kind, ctypes.py_object) for kind in self._unit.kinds]
-        return ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, *kinds)(self._unit.address)
+        return ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, *kinds)(address_of(self._unit))
 
     def __call__(self, *arguments: Any) -> Any:
         for place, dtype, dimensions in self._arrays:

@@ -5,85 +5,63 @@ Loading it needs only LLVM's linker, so a run that compiles nothing does not imp
 
 import warnings
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from functools import cache, cached_property
-from inspect import get_annotations
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
-from typing import Any
 
 from cyclestack.base.cache import cache_folder, keep, note_use, prune
 from cyclestack.base.errors import CyclestackWarning
-from cyclestack.base.jit import host
-from cyclestack.base.jit.fingerprints import fingerprint, layout_of
+from cyclestack.base.jit.compiler import host
+from cyclestack.base.jit.language.units import Unit
+from cyclestack.base.progress import note_compilation
 
 SHIPPED = Path(__file__).with_name("shipped")
 _CHECKSUM_BYTES = 4
-_listeners: list[Callable[[], object]] = []
 
 
-@dataclass(frozen=True, eq=False)
-class Unit:
-    """A function that is compiled by itself, with all that it calls, for the types of its annotations."""
+def file_name(unit: Unit, processor: str) -> str:
+    return f"{unit.symbol}.{processor}.o"
 
-    function: Callable[..., Any]
-    is_entry_point: bool = False
-    arguments_overlap: bool = True
 
-    @cached_property
-    def kinds(self) -> list[Any]:
-        return [kind for name, kind in get_annotations(self.function).items() if name != "return"]
+def stored(unit: Unit, processor: str) -> bytes | None:
+    """A file that is damaged counts as absent."""
+    for folder in (SHIPPED, cache_folder()):
+        with suppress(OSError):
+            content = (path := folder / file_name(unit, processor)).read_bytes()
+            if content[_CHECKSUM_BYTES:] and content.startswith(_checksum(content[_CHECKSUM_BYTES:])):
+                if folder != SHIPPED:
+                    note_use(path)
+                return content
+    return None
 
-    @cached_property
-    def symbol(self) -> str:
-        told = [*map(layout_of, self.kinds)], self.is_entry_point, self.arguments_overlap
-        return f"{self.function.__name__.strip('_<>')}_{fingerprint(self.function, *told)}"
 
-    def file_name(self, processor: str) -> str:
-        return f"{self.symbol}.{processor}.o"
-
-    def stored(self, processor: str) -> bytes | None:
-        """A file that is damaged counts as absent."""
-        for folder in (SHIPPED, cache_folder()):
-            with suppress(OSError):
-                content = (path := folder / self.file_name(processor)).read_bytes()
-                if (
-                    content[:_CHECKSUM_BYTES] == _checksum(content[_CHECKSUM_BYTES:])
-                    and content[_CHECKSUM_BYTES:]
-                ):
-                    if folder != SHIPPED:
-                        note_use(path)
-                    return content
-        return None
-
-    def built(self, processor: str) -> bytes:
-        """Give the content of its file: a checksum, whether it calls Numba's helpers, and the object code."""
-        if content := self.stored(processor):
-            return content
-        while _listeners:
-            _listeners.pop()()
-        from cyclestack.base.jit.compiler.building import build
-
-        machine_code, needs_helpers = build(self, processor)
-        content = bytes([needs_helpers]) + machine_code
-        content = _checksum(content) + content
-        _prune_once()
-        try:
-            keep(cache_folder() / self.file_name(processor), content)
-        except OSError as error:
-            cause = f"compiled code cannot be kept in {cache_folder()}: {error.strerror}"
-            warnings.warn(f"{cause}; set NUMBA_CACHE_DIR to a writable folder", CyclestackWarning, 1)
+def built(unit: Unit, processor: str) -> bytes:
+    """Give the content of its file: a checksum, whether it calls Numba's helpers, and the object code."""
+    if content := stored(unit, processor):
         return content
+    note_compilation()
+    from cyclestack.base.jit.compiler.building import build
 
-    @cached_property
-    def address(self) -> int:
-        content = self.built(host.processor())[_CHECKSUM_BYTES:]
-        if content[0]:  # as for `math.gamma` in a policy
-            from cyclestack.base.jit.compiler.numba_internals import target_context
+    machine_code, needs_helpers = build(unit, processor)
+    content = bytes([needs_helpers]) + machine_code
+    content = _checksum(content) + content
+    _prune_once()
+    try:
+        keep(cache_folder() / file_name(unit, processor), content)
+    except OSError as error:
+        cause = f"compiled code cannot be kept in {cache_folder()}: {error.strerror}"
+        warnings.warn(f"{cause}; set NUMBA_CACHE_DIR to a writable folder", CyclestackWarning, 1)
+    return content
 
-            target_context()
-        return host.load(content[1:], self.symbol)
+
+@cache
+def address_of(unit: Unit) -> int:
+    content = built(unit, host.processor())[_CHECKSUM_BYTES:]
+    if content[0]:  # as for `math.gamma` in a policy
+        from cyclestack.base.jit.compiler.numba_internals import target_context
+
+        target_context()
+    return host.load(content[1:], unit.symbol)
 
 
 def _checksum(content: bytes) -> bytes:
@@ -91,14 +69,3 @@ def _checksum(content: bytes) -> bytes:
 
 
 _prune_once = cache(prune)
-
-
-@contextmanager
-def on_first_compilation(callback: Callable[[], object]) -> Iterator[None]:
-    """Compiling takes long enough to be worth a word."""
-    _listeners.append(callback)
-    try:
-        yield
-    finally:
-        with suppress(ValueError):
-            _listeners.remove(callback)

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 from cyclestack.base.caveats import caveat
 from cyclestack.base.errors import InputError, MissingToolError
 from cyclestack.base.pool import Pool
+from cyclestack.base.threads import on_threads
 from cyclestack.sweep.execution.sources import Source, portable
 from cyclestack.sweep.execution.worker import Job, Outcome, evaluate, failure
 
@@ -53,13 +54,19 @@ def run_on_dask(jobs: Jobs, address: str) -> Outcomes:
         for job, source in jobs:
             if source is not last_source:
                 last_source, shipped = source, client.submit(_hold, portable(source), pure=False)
-            future = client.submit(evaluate, job, shipped, pure=False)
+            future = client.submit(_evaluate_in_a_slot, job, shipped, pure=False)
             points[future.key] = job.point
             ended.add(future)
             while ended.has_ready() or len(points) >= _MOST_SUBMITTED:
                 yield _collect(next(ended), points, address)
         for future in ended:
             yield _collect(future, points, address)
+
+
+def _evaluate_in_a_slot(job: Job, source: Source) -> Outcome:
+    """Dask counts one core for each task."""
+    with on_threads(1):
+        return evaluate(job, source)
 
 
 def _hold(source: Source) -> Source:

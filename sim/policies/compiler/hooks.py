@@ -6,7 +6,7 @@ from inspect import signature
 from typing import Any
 
 from cyclestack.base.jit import Routine
-from cyclestack.base.jit.marks import checked
+from cyclestack.base.jit.language.marks import checked
 from cyclestack.sim.policies.compiler import runtime
 from cyclestack.sim.policies.compiler.complaints import FILE_NAME, complaint_of
 from cyclestack.sim.policies.compiler.language import RefusedError

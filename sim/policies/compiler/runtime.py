@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from cyclestack.base.jit import NONE, follow, inlined, view
-from cyclestack.base.jit.checked import frozen, shaped
-from cyclestack.base.jit.marks import overloaded
+from cyclestack.base.jit.language.checked import frozen, shaped
+from cyclestack.base.jit.language.marks import overloaded
 from cyclestack.isa.code.sizes import LINE_BYTES
 from cyclestack.sim.policies.plug import MAX_PREFETCHES, Plug, PolicyError, add_count
 from cyclestack.traces.coalescing import SECTORS_PER_LINE

@@ -9,6 +9,7 @@ from cyclestack.base.jit import (
     Record,
     Span,
     Storage,
+    Table,
     aligned,
     as_array,
     connect,
@@ -31,7 +32,7 @@ class Bank(Record):
     victim: Link[Way]
 
 
-def evict(banks):
+def evict(banks: Table[Bank]):
     for bank in banks:
         for way in view(bank.ways):
             follow(bank.victim).line += way.line

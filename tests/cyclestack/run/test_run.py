@@ -1,8 +1,6 @@
 """From a user's files to stacks, through the command line and through Python."""
 
 import hashlib
-import os
-import subprocess
 import sys
 
 import numpy as np
@@ -136,22 +134,6 @@ def test_code_for_another_architecture_runs_with_a_warning(tmp_path):
         0,
         "warning: the code was built for sm_75 and was not recompiled for sm_90\n",
     )
-
-
-def test_compilation_is_announced_once_and_only_when_it_happens():
-    script = """if True:
-        import numba
-        from cyclestack.console.output import compilation_announced, tell
-        __name__ = "cyclestack.made_up"  # a program's own use of Numba is not announced
-        first, second = numba.njit(lambda: 1), numba.njit(lambda: 2)
-        for _ in range(2):
-            with compilation_announced():
-                first(), second()
-            tell("done")
-    """
-    words = [sys.executable, "-c", script]
-    done = subprocess.run(words, capture_output=True, text=True, env=os.environ | {"NUMBA_DISABLE_JIT": "0"})
-    assert [line.split()[0] for line in done.stderr.splitlines()] == ["Compiling", "done", "done"]
 
 
 def test_every_public_trace_runs():

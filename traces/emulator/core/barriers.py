@@ -1,7 +1,7 @@
 """A block's named barriers, which count whole warps."""
 
 from cyclestack.base.jit import Table, compiled
-from cyclestack.base.jit.intrinsics import count_bits
+from cyclestack.base.jit.language.intrinsics import count_bits
 from cyclestack.isa.code.sizes import WARP_LANES
 from cyclestack.traces.emulator.core.state import BarrierMode, Block, Warp
 from cyclestack.traces.trace import CLUSTER_BARRIER

@@ -5,8 +5,8 @@ Then the ready lanes at the lowest address go on together; those that gave way w
 """
 
 from cyclestack.base.jit import compiled, inlined
-from cyclestack.base.jit.intrinsics import lowest_bit, mask_below, mask_equal
-from cyclestack.base.jit.vectors import (
+from cyclestack.base.jit.language.intrinsics import lowest_bit, mask_below, mask_equal
+from cyclestack.base.jit.language.vectors import (
     Vector,
     choose,
     load,

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from cyclestack.base.jit import Routine, Table, call, inlined
-from cyclestack.base.jit.vectors import (
+from cyclestack.base.jit.language.vectors import (
     choose,
     load,
     store,

@@ -3,8 +3,8 @@
 import numpy as np
 
 from cyclestack.base.jit import Table, inlined
-from cyclestack.base.jit.intrinsics import lowest_bit
-from cyclestack.base.jit.vectors import (
+from cyclestack.base.jit.language.intrinsics import lowest_bit
+from cyclestack.base.jit.language.vectors import (
     Pattern,
     Vector,
     choose,

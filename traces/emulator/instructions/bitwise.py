@@ -3,7 +3,7 @@
 import numpy as np
 
 from cyclestack.base.jit import inlined
-from cyclestack.base.jit.vectors import (
+from cyclestack.base.jit.language.vectors import (
     Vector,
     choose,
     mask_of,

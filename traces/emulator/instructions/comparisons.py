@@ -1,7 +1,7 @@
 """Comparisons, whose outcome is combined with another predicate."""
 
 from cyclestack.base.jit import inlined
-from cyclestack.base.jit.vectors import (
+from cyclestack.base.jit.language.vectors import (
     Vector,
     mask_of,
 )

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cyclestack.base.jit.vectors import (
+from cyclestack.base.jit.language.vectors import (
     choose,
     converted,
     mask_of,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cyclestack.base.jit.vectors import (
+from cyclestack.base.jit.language.vectors import (
     Pattern,
     choose,
     converted,

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from cyclestack.base.jit import compiled, inlined
-from cyclestack.base.jit.vectors import (
+from cyclestack.base.jit.language.vectors import (
     Vector,
     choose,
     mask_of,

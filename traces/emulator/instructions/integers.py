@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cyclestack.base.jit.vectors import (
+from cyclestack.base.jit.language.vectors import (
     choose,
     mask_of,
 )

@@ -6,8 +6,8 @@ A lane's words lie side by side in memory, as a *run*, and each in another regis
 import numpy as np
 
 from cyclestack.base.jit import inlined, view
-from cyclestack.base.jit.intrinsics import lowest_bit, mask_equal
-from cyclestack.base.jit.vectors import (
+from cyclestack.base.jit.language.intrinsics import lowest_bit, mask_equal
+from cyclestack.base.jit.language.vectors import (
     Pattern,
     any_bits,
     choose,

@@ -1,6 +1,6 @@
 """What stands in for the instructions that an outline does not compute."""
 
-from cyclestack.base.jit.vectors import (
+from cyclestack.base.jit.language.vectors import (
     store,
 )
 from cyclestack.isa.code.operands import Address

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cyclestack.base.jit.intrinsics import count_bits
-from cyclestack.base.jit.vectors import (
+from cyclestack.base.jit.language.intrinsics import count_bits
+from cyclestack.base.jit.language.vectors import (
     choose,
 )
 from cyclestack.traces.emulator.core.builder import (

@@ -5,7 +5,7 @@ from math import prod
 import numpy as np
 
 from cyclestack.base.jit import Array
-from cyclestack.base.jit.vectors import (
+from cyclestack.base.jit.language.vectors import (
     load,
 )
 from cyclestack.isa.analysis.ordering import has_timing_operand

@@ -2,8 +2,8 @@
 
 from typing import TypeGuard
 
-from cyclestack.base.jit.intrinsics import mask_equal
-from cyclestack.base.jit.vectors import (
+from cyclestack.base.jit.language.intrinsics import mask_equal
+from cyclestack.base.jit.language.vectors import (
     choose,
     mask_of,
     store,

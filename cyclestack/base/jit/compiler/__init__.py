@@ -1,1 +1,1 @@
-"""From marked functions to machine code. Only a run that compiles imports this, and with it Numba."""
+"""From marked functions to machine code. A run that compiles nothing imports only `host`, and no Numba."""

@@ -9,9 +9,9 @@ from numba import types
 
 from cyclestack.base.jit.compiler.generators import WORD, Site, generates
 from cyclestack.base.jit.compiler.numba_internals import raise_again
-from cyclestack.base.jit.marks import CHECKS_BOUNDS
-from cyclestack.base.jit.pointers import TARGETS, stride_bytes_of
-from cyclestack.base.jit.records import dtype_of
+from cyclestack.base.jit.language.marks import CHECKS_BOUNDS
+from cyclestack.base.jit.language.pointers import TARGETS, stride_bytes_of
+from cyclestack.base.jit.language.records import dtype_of
 
 
 def array_at(

@@ -6,29 +6,26 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from types import CellType, FunctionType
-from typing import TYPE_CHECKING, Any, get_origin
+from typing import Any, get_origin
 
 import numba
 from llvmlite import ir
 from numba import types
 from numba.extending import overload
 
-from cyclestack.base.jit import host
-from cyclestack.base.jit.compiler import numba_internals, scalars, vectors  # noqa: F401
+from cyclestack.base.jit.compiler import host, numba_internals, scalars, vectors  # noqa: F401
 from cyclestack.base.jit.compiler.arrays import array_at
 from cyclestack.base.jit.compiler.generators import WORD, register
-from cyclestack.base.jit.fingerprints import names_in
-from cyclestack.base.jit.marks import How, how_compiled
-from cyclestack.base.jit.records import HOST_LINE_BYTES, HOST_PAGE_BYTES, Grid, Table, dtype_of
-
-if TYPE_CHECKING:
-    from cyclestack.base.jit.store import Unit
+from cyclestack.base.jit.language.fingerprints import names_in
+from cyclestack.base.jit.language.marks import How, how_compiled
+from cyclestack.base.jit.language.records import HOST_LINE_BYTES, HOST_PAGE_BYTES, Grid, Table, dtype_of
+from cyclestack.base.jit.language.units import Unit
 
 _DATA_WORD, _SHAPE_WORD = 2, 4  # of NumPy's array object
 _twins: dict[Callable[..., Any], Any] = {}
 
 
-def build(unit: "Unit", processor: str) -> tuple[bytes, bool]:
+def build(unit: Unit, processor: str) -> tuple[bytes, bool]:
     """Give the object file, and whether it calls helper functions that only Numba has."""
     llvm, machine = host.llvm(), host.target_machine(processor)
     module = _linked(unit).clone()
@@ -42,7 +39,7 @@ def build(unit: "Unit", processor: str) -> tuple[bytes, bool]:
 
 
 @cache
-def _linked(unit: "Unit") -> Any:
+def _linked(unit: Unit) -> Any:
     how = How.CHECKED if how_compiled(unit.function) is How.CHECKED else How.INLINED
     dispatcher, kinds = _twin(unit.function, how), tuple(map(_numba_type, unit.kinds))
     with numba_internals.obeying_options(), _collector_paused():
@@ -106,7 +103,7 @@ def _make_known(function: Any) -> None:
         overload(function, jit_options=options, strict=False)(function.choose_body)
 
 
-def _export(unit: "Unit", result: Any) -> ir.Module:
+def _export(unit: Unit, result: Any) -> ir.Module:
     """Wrap it in a C function, which gives the address of what was raised, or 0.
 
     An entry point takes NumPy's array objects, behind the place for its results.

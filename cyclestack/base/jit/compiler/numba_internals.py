@@ -13,7 +13,7 @@ from numba.core import codegen, compiler, compiler_machinery, lowering, typed_pa
 from numba.core.callconv import RETCODE_USEREXC, excinfo_ptr_t
 from numba.core.registry import cpu_target
 
-from cyclestack.base.jit.marks import How
+from cyclestack.base.jit.language.marks import How
 
 _DIVISIONS = (operator.floordiv, operator.ifloordiv)
 _REMAINDERS = (operator.mod, operator.imod)

@@ -10,7 +10,7 @@ from numba.core.imputils import lower_constant
 from numba.extending import lower_builtin, models, register_model, type_callable, typeof_impl
 
 from cyclestack.base.jit.compiler.generators import WORD, Site, call_llvm, generates, lowering_of, splat
-from cyclestack.base.jit.vectors import Pattern
+from cyclestack.base.jit.language.vectors import Pattern
 
 _INDEX, _BIT = ir.IntType(32), ir.IntType(1)
 # LLVM's operation for signed integers, unsigned ones and floats.

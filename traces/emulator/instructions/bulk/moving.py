@@ -1,7 +1,7 @@
 """Moves the data of `emulator.box` between global and shared memory."""
 
 from cyclestack.base.jit import NONE, compiled, follow, inlined, view
-from cyclestack.base.jit.vectors import (
+from cyclestack.base.jit.language.vectors import (
     load,
     store,
 )

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cyclestack.base.jit import Array, inlined
-from cyclestack.base.jit.vectors import (
+from cyclestack.base.jit.language.vectors import (
     Pattern,
     Vector,
     converted,

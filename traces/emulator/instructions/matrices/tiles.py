@@ -7,8 +7,8 @@ offset (32-45); then where the swizzle's pattern starts (49-51), and its width (
 import numpy as np
 
 from cyclestack.base.jit import inlined, view
-from cyclestack.base.jit.intrinsics import mask_equal
-from cyclestack.base.jit.vectors import (
+from cyclestack.base.jit.language.intrinsics import mask_equal
+from cyclestack.base.jit.language.vectors import (
     Pattern,
     Vector,
     gather,

@@ -9,8 +9,8 @@ from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
-from cyclestack.base.jit.marks import Array, intrinsic
-from cyclestack.base.jit.records import Table, as_array, as_table, dtype_of, zeros
+from cyclestack.base.jit.language.marks import Array, intrinsic
+from cyclestack.base.jit.language.records import Table, as_array, as_table, dtype_of, zeros
 
 Target = TypeVar("Target")
 

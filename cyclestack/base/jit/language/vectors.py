@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from cyclestack.base.jit.marks import Array, intrinsic
-from cyclestack.base.jit.records import Grid, Table, as_array
+from cyclestack.base.jit.language.marks import Array, intrinsic
+from cyclestack.base.jit.language.records import Grid, Table, as_array
 
 Vector: TypeAlias = Array
 

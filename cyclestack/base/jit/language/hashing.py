@@ -1,6 +1,6 @@
 """The one hash of compiled code."""
 
-from cyclestack.base.jit.marks import inlined
+from cyclestack.base.jit.language.marks import inlined
 
 
 @inlined

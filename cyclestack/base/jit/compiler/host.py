@@ -36,6 +36,13 @@ def processor() -> str:
     return next(name for name, needed in _LEVELS.items() if all(map(features.get, needed)))
 
 
+def served_processors() -> list[str]:
+    """Give those for which a wheel built here has code. The oldest level is left to compile its own."""
+    if os.environ.get("NUMBA_CPU_NAME") or processor() not in _LEVELS:
+        return [processor()]
+    return [name for name, needed in _LEVELS.items() if needed or name == processor()]
+
+
 def target_machine(name: str) -> Any:
     """LLVM would keep to half of an AVX-512 register, as the first processors with those were slow."""
     features = "-prefer-256-bit" if name == "x86-64-v4" else ""

@@ -2,8 +2,8 @@
 
 from typing import Any, TypeVar
 
-from cyclestack.base.jit.marks import Array, intrinsic
-from cyclestack.base.jit.records import Table, as_array, as_table
+from cyclestack.base.jit.language.marks import Array, intrinsic
+from cyclestack.base.jit.language.records import Table, as_array, as_table
 
 Element = TypeVar("Element")
 

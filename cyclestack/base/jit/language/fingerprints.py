@@ -14,8 +14,8 @@ from typing import Any, get_args, get_origin
 
 import numpy as np
 
-from cyclestack.base.jit.marks import CHECKS_BOUNDS, How, how_compiled
-from cyclestack.base.jit.records import Record, dtype_of
+from cyclestack.base.jit.language.marks import CHECKS_BOUNDS, How, how_compiled
+from cyclestack.base.jit.language.records import Record, dtype_of
 
 
 def fingerprint(function: Callable[..., Any], *more: object) -> str:
@@ -98,7 +98,6 @@ def _without_prose(code: CodeType) -> object:
 @cache
 def _compiler() -> str:
     """Its bytecode is read without importing it, which would import Numba."""
-    here = Path(__file__).parent
-    files = [here / "host.py", *sorted(here.glob("compiler/*.py"))]
+    files = sorted(Path(__file__).parents[1].glob("compiler/*.py"))
     codes = [SourceFileLoader("part", str(file)).get_code("part") for file in files]
     return hashlib.sha256(repr([_without_prose(each) for each in codes if each]).encode()).hexdigest()

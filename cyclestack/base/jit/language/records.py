@@ -31,7 +31,7 @@ from typing import (
 
 import numpy as np
 
-from cyclestack.base.jit.marks import IS_COMPILED, Array
+from cyclestack.base.jit.language.marks import IS_COMPILED, Array
 
 Element = TypeVar("Element")
 

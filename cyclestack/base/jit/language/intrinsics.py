@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from cyclestack.base.jit.marks import intrinsic
-from cyclestack.base.jit.records import Grid, Record, Table, as_array
+from cyclestack.base.jit.language.marks import intrinsic
+from cyclestack.base.jit.language.records import Grid, Record, Table, as_array
 
 _UNCOMPILED_ATOMICS = threading.Lock()
 
