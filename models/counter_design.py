@@ -23,7 +23,7 @@ Coefficient = Annotated[float, Field(strict=True, ge=0, le=1e9)]
 Signal = Literal["amount", "level_high", "edge_rise", "edge_fall", "level_low"]
 
 
-class CostModel(BaseModel, frozen=True, extra="forbid"):
+class CostModel(BaseModel, frozen=True, extra="forbid", defer_build=True):
     """Assumed round figures, to rank designs. A gate is the area of a two-input NAND."""
 
     gate_um2: Coefficient = 0.1
@@ -41,7 +41,7 @@ class CostModel(BaseModel, frozen=True, extra="forbid"):
     sample_byte_pj: Coefficient = 40.0  # to write a byte of a sample to DRAM
 
 
-class Count(BaseModel, frozen=True, extra="forbid"):
+class Count(BaseModel, frozen=True, extra="forbid", defer_build=True):
     """One event to count. A name without an instance, such as `issued`, stands for all its instances."""
 
     event: str
@@ -50,7 +50,7 @@ class Count(BaseModel, frozen=True, extra="forbid"):
     slot: Index | None = None  # by default the event's number modulo the number of counters
 
 
-class Design(BaseModel, frozen=True, extra="forbid"):
+class Design(BaseModel, frozen=True, extra="forbid", defer_build=True):
     format: Literal[1] = 1
     name: str
     kind: str

@@ -61,7 +61,7 @@ COMPONENTS = tuple(dict.fromkeys(activity.component for activity in ACTIVITIES.v
 EnergyOrigin = Literal["fitted", "apportioned", "carried over", "assumed"]
 
 
-class _Spec(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+class _Spec(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True):
     pass
 
 

@@ -80,7 +80,7 @@ class Origin(StrEnum):
     ASSUMED = "assumed"
 
 
-class _Spec(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+class _Spec(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True):
     pass
 
 

@@ -6,9 +6,11 @@ The code goes to the user's cache. A folder gets it too, for each processor that
 import sys
 from functools import cache
 from importlib import import_module
+from itertools import product
 from pathlib import Path
 from pkgutil import walk_packages
 
+from cyclestack.base.cache import keep
 from cyclestack.base.jit.compiler import host
 from cyclestack.base.jit.language.units import Unit
 from cyclestack.base.jit.routines import UNITS
@@ -31,11 +33,9 @@ def precompile(folder: Path | None = None) -> None:
     ]
     with Pool(_build, min(thread_count(), _MOST_WORKERS, len(lacking))) as pool:
         list(pool.run(reversed(lacking), if_lost=_build))  # the engine's are last, and take longest
-    for unit in _all_units() if folder else ():
-        for each in processors:
-            assert folder
-            folder.mkdir(exist_ok=True)
-            (folder / file_name(unit, each)).write_bytes(built(unit, each))
+    if folder:
+        for unit, each in product(_all_units(), processors):
+            keep(folder / file_name(unit, each), built(unit, each))
 
 
 @cache

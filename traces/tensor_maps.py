@@ -43,7 +43,7 @@ _Numbers = Annotated[
 ]
 
 
-class TensorMapKeys(BaseModel, frozen=True, extra="forbid"):
+class TensorMapKeys(BaseModel, frozen=True, extra="forbid", defer_build=True):
     """The arguments of `cuTensorMapEncodeTiled`, or with corners of `cuTensorMapEncodeIm2col`."""
 
     of: str

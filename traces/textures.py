@@ -22,7 +22,7 @@ def as_tuple(given: object) -> object:
 _Size = Annotated[StrictInt, BeforeValidator(plain_number), Field(ge=1, lt=1 << 31)]
 
 
-class TextureKeys(BaseModel, frozen=True, extra="forbid"):
+class TextureKeys(BaseModel, frozen=True, extra="forbid", defer_build=True):
     """Lists go innermost first. The modes are those of `cudaTextureDesc`."""
 
     type: Literal["texture"] = "texture"  # as an entry of `pointers` has it

@@ -1,15 +1,20 @@
 """The user's cache folder: what takes long to build, each under a hash of what it was built from."""
 
+import hashlib
 import os
 import shutil
 import time
+import zlib
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 from platformdirs import user_cache_path
 
 KEPT_DAYS = 30
+_CHECKSUM_BYTES = 4
 
 
 def cache_folder() -> Path:
@@ -23,13 +28,40 @@ def note_use(entry: Path) -> None:
         os.utime(entry)
 
 
-def keep(entry: Path, content: bytes) -> None:
+def read_entry(entry: Path) -> bytes | None:
+    """One that is damaged counts as absent."""
+    with suppress(OSError):
+        whole = entry.read_bytes()
+        if (content := whole[_CHECKSUM_BYTES:]) and whole.startswith(_checksum(content)):
+            if entry.parent == cache_folder():
+                note_use(entry)
+            return content
+    return None
+
+
+def keep(entry: Path, content: bytes, mode: int = 0o644) -> None:
     """Several processes may write at once, so the file appears whole or not at all."""
+    _prune_once()
     entry.parent.mkdir(parents=True, exist_ok=True)
     with NamedTemporaryFile(dir=entry.parent, delete=False) as file:
-        file.write(content)
-    Path(file.name).chmod(0o644)
+        file.write(_checksum(content) + content)
+    Path(file.name).chmod(mode)
     Path(file.name).replace(entry)
+
+
+def remembered(kind: str, inputs: object, make: Callable[[], str]) -> str:
+    """Give what `make` gave before for inputs of the same `repr`. It holds users' code, so it is private."""
+    entry = cache_folder() / f"{kind}-{hashlib.sha256(repr(inputs).encode()).hexdigest()[:40]}"
+    if content := read_entry(entry):
+        return zlib.decompress(content).decode()
+    text = make()
+    with suppress(OSError):
+        keep(entry, zlib.compress(text.encode(), 1), 0o600)
+    return text
+
+
+def _checksum(content: bytes) -> bytes:
+    return zlib.crc32(content).to_bytes(_CHECKSUM_BYTES)
 
 
 def prune() -> None:
@@ -39,3 +71,6 @@ def prune() -> None:
         with suppress(OSError):  # another process may be pruning too
             if entry.lstat().st_mtime < oldest:
                 shutil.rmtree(entry) if entry.is_dir() and not entry.is_symlink() else entry.unlink()
+
+
+_prune_once = cache(prune)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.special import gammaln, xlog1py, xlogy
 
 ENOUGH_SAMPLES = 5_000  # with fewer, a table is mostly noise
 
@@ -43,6 +42,8 @@ def sampling_noise(truth: "pd.Series[float]", samples: int) -> float:
     >>> round(sampling_noise(pd.Series([1.0, 1.0]), 100), 4)
     0.0398
     """
+    from scipy.special import gammaln, xlog1py, xlogy  # a tenth of a second, which most runs are spared
+
     p = shares(truth).to_numpy()
     p = p[(p > 0) & (p < 1)]
     k = np.floor(samples * p) + 1

@@ -27,13 +27,13 @@ _CONTENTS = "profile.json"
 RESULT = archive_output("result")
 
 
-class _SavedKernel(BaseModel):
+class _SavedKernel(BaseModel, defer_build=True):
     values: dict[str, Any]
     tables: dict[str, str]  # field to member
     rows: dict[str, Rows] = {}  # field to its part of that member
 
 
-class _SavedProfile(BaseModel):
+class _SavedProfile(BaseModel, defer_build=True):
     version: str
     input_sha256: str
     sm_version: int

@@ -16,7 +16,6 @@ from cyclestack.models.counter_design import DesignChoice
 from cyclestack.results.buffer_file import BUFFERS, save_buffers
 from cyclestack.run.ideal import with_ideal
 from cyclestack.run.queue import Queue
-from cyclestack.run.suite_run import run_suite_program
 from cyclestack.sim.results.profile import Profile
 from cyclestack.suite import is_of_suite, suite_program
 from cyclestack.traces.emulator.launch_list import LaunchList
@@ -54,6 +53,8 @@ def run(
     if is_of_suite(input):
         if outputs is not None:
             raise InputError(f"--outputs: {input} checks its own buffers, and frees them; leave it out")
+        from cyclestack.run.suite_run import run_suite_program  # and with it the whole CUDA runtime
+
         return run_suite_program(
             suite_program(input),
             launch=launch,

@@ -8,6 +8,7 @@ from functools import cache
 from math import prod
 from pathlib import Path
 
+from cyclestack.base.cache import remembered
 from cyclestack.isa.binary.compiler import compile_cuda
 from cyclestack.isa.binary.elf import Cubin, Symbol, damaged, read_cubin
 from cyclestack.isa.binary.toolkit import find_tool, run_tool, scratch_folder
@@ -31,6 +32,8 @@ _BANK = re.compile(r"\.nv\.constant([1-9]\d?)(?:\.(.+))?")
 _REGISTER_COUNT, _MIN_STACK_SIZE = 0x2F, 0x12
 _PARAMETER_BANK, _PARAMETER, _LARGE_PARAMETER, _REQUIRED_THREADS = 0x0A, 0x17, 0x45, 0x10
 _BLOCKS_OF_CLUSTER, _MAX_THREADS = 0x3D, 0x05
+
+_MOST_REMEMBERED_BYTES = 1 << 20  # of a cubin whose listing goes to the cache
 
 
 def load_kernels(cubin: Cubin, entries: Sequence[Symbol]) -> list[Kernel]:
@@ -58,10 +61,18 @@ def _disassemble(cubin: Cubin, entries: Sequence[Symbol]) -> str:
     code_sections = sum(name.startswith(".text.") for name in cubin.sizes)
     if len(entries) < len(cubin.kernels) == code_sections:  # no device function would be left out
         arguments += ["--cuda-function-index", ",".join(str(entry.index) for entry in entries)]
-    with scratch_folder() as folder:
-        (folder / "code.cubin").write_bytes(cubin.image)
-        tool = find_tool("nvdisasm", cubin.origin, cubin.sm)
-        return run_tool(tool, [*arguments, "code.cubin"], cubin.origin, "copy or build it again", folder)
+    tool = find_tool("nvdisasm", cubin.origin, cubin.sm)
+
+    def listing() -> str:
+        with scratch_folder() as folder:
+            (folder / "code.cubin").write_bytes(cubin.image)
+            return run_tool(tool, [*arguments, "code.cubin"], cubin.origin, "copy or build it again", folder)
+
+    if len(cubin.image) > _MOST_REMEMBERED_BYTES:
+        return listing()
+    installed = Path(tool).stat()  # nvdisasm takes a fifth of a second just to start
+    inputs = tool, installed.st_size, installed.st_mtime_ns, arguments, cubin.image
+    return remembered("listing", inputs, listing)
 
 
 def _load(cubin: Cubin, entry: Symbol, code: Function, functions: Sequence[Function]) -> Kernel:

@@ -1,11 +1,16 @@
 """What the SASS and PTX parsers share."""
 
+import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
 from lark.lark import PostLex
+
+from cyclestack.base.cache import cache_folder, note_use
 
 MAX_NESTING = 200
 _DEPTH_CHANGE = {"LBRACE": 1, "LPAR": 1, "LSQB": 1, "RBRACE": -1, "RPAR": -1, "RSQB": -1}
@@ -28,7 +33,12 @@ class _NestingLimit(PostLex):
 def build_parser(grammar: str, starts: Sequence[str], builder: Transformer[Any, Any]) -> Lark:
     """Build an LALR parser that calls `builder` as it reduces, so that no deep tree is ever walked."""
     text = files("cyclestack.isa").joinpath(grammar).read_text(encoding="utf-8")
-    return Lark(text, parser="lalr", start=list(starts), transformer=builder, postlex=_NestingLimit())
+    tables = cache_folder() / f"{Path(grammar).stem}-{zlib.crc32(repr((text, starts)).encode()):08x}.lark"
+    with suppress(OSError):  # Lark does without a file that it cannot read or write
+        tables.parent.mkdir(parents=True, exist_ok=True)
+    note_use(tables)
+    options = {"start": list(starts), "transformer": builder, "postlex": _NestingLimit()}
+    return Lark(text, parser="lalr", cache=str(tables), **options)
 
 
 def describe(error: UnexpectedInput) -> str:

@@ -11,7 +11,7 @@ from cyclestack.isa.sass.control import format_control, parse_control
 from cyclestack.isa.sass.instructions import parse_instruction
 
 
-class StoredInstruction(BaseModel):
+class StoredInstruction(BaseModel, defer_build=True):
     pc: int
     text: str
     control: str | None = None
@@ -31,7 +31,7 @@ class StoredInstruction(BaseModel):
         return replace(parsed, source=self.source, ptx=self.ptx, indirect_targets=self.indirect_targets)
 
 
-class StoredKernel(BaseModel, ser_json_bytes="base64", val_json_bytes="base64"):
+class StoredKernel(BaseModel, ser_json_bytes="base64", val_json_bytes="base64", defer_build=True):
     resources: Kernel  # everything but the code, so that a new field of Kernel needs no line here
     instructions: tuple[StoredInstruction, ...] = Field(min_length=1)
 

@@ -18,18 +18,18 @@ _MEMBER = "code.json"
 _PIECE_BYTES = 1 << 26
 
 
-class _Array(BaseModel):
+class _Array(BaseModel, defer_build=True):
     type: str
     pieces: Annotated[int, Field(ge=1)]
 
 
-class _Launch(BaseModel):
+class _Launch(BaseModel, defer_build=True):
     keys: dict[str, Any]  # as in a launch file, with `array` an index into the arrays
     timed: bool
     shares_args: bool
 
 
-class _Code(BaseModel):
+class _Code(BaseModel, defer_build=True):
     sm: Annotated[int, Field(ge=10, le=999)]
     kernels: list[StoredKernel] = Field(min_length=1)
     arrays: list[_Array]

@@ -44,21 +44,21 @@ class _Code(StoredInstruction):
     control: Annotated[str, Field(min_length=1)]
 
 
-class _Part(BaseModel):
+class _Part(BaseModel, defer_build=True):
     """The next blocks, run to their end, in the next pages."""
 
     blocks: Annotated[int, Field(ge=1, le=MAX_WARPS)]
     pages: Annotated[int, Field(ge=1, lt=1 << 32)]
 
 
-class _Launch(BaseModel):
+class _Launch(BaseModel, defer_build=True):
     shape: LaunchShape
     notes: tuple[str, ...]
     code: list[_Code] = Field(min_length=1)
     parts: list[_Part]
 
 
-class _Entry(BaseModel):
+class _Entry(BaseModel, defer_build=True):
     name: str
     symbol: str
     sm: Annotated[int, Field(ge=10, le=999)] | None
@@ -68,7 +68,7 @@ class _Entry(BaseModel):
     stream: Annotated[int, Field(ge=0)] = 0
 
 
-class _Contents(BaseModel):
+class _Contents(BaseModel, defer_build=True):
     launches: list[_Entry] = Field(min_length=1)
     has_code: bool = False
 

@@ -22,6 +22,7 @@ from cyclestack.base.jit import (
     compiled,
     entry_point,
 )
+from cyclestack.base.jit.language.intrinsics import lowest_bit
 from cyclestack.isa.code.program import Kernel
 from cyclestack.traces.trace import WARP_LANES, Chunk, LaunchShape, Segment, Step
 
@@ -223,13 +224,13 @@ def _store(
 @compiled
 def _fit(lanes: Table[int], enabled: int, words: Table[int], pattern: int) -> tuple[bool, int]:
     """Tell whether one base added to the pattern gives every enabled lane, and which."""
-    base, found = 0, False
+    if not enabled:
+        return True, 0
+    first, misfits = lowest_bit(enabled), 0
+    base = lanes[first] - words[pattern + first]
     for lane in range(WARP_LANES):
-        if enabled >> lane & 1:
-            if found and lanes[lane] - words[pattern + lane] != base:
-                return False, 0
-            base, found = lanes[lane] - words[pattern + lane], True
-    return True, base
+        misfits |= (lanes[lane] - words[pattern + lane] - base) & -(enabled >> lane & 1)
+    return misfits == 0, base
 
 
 @entry_point

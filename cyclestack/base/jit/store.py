@@ -4,19 +4,16 @@ Loading it needs only LLVM's linker, so a run that compiles nothing does not imp
 """
 
 import warnings
-import zlib
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from cyclestack.base.cache import cache_folder, keep, note_use, prune
+from cyclestack.base.cache import cache_folder, keep, read_entry
 from cyclestack.base.errors import CyclestackWarning
 from cyclestack.base.jit.compiler import host
 from cyclestack.base.jit.language.units import Unit
 from cyclestack.base.progress import note_compilation
 
 SHIPPED = Path(__file__).with_name("shipped")
-_CHECKSUM_BYTES = 4
 
 
 def file_name(unit: Unit, processor: str) -> str:
@@ -24,19 +21,12 @@ def file_name(unit: Unit, processor: str) -> str:
 
 
 def stored(unit: Unit, processor: str) -> bytes | None:
-    """A file that is damaged counts as absent."""
-    for folder in (SHIPPED, cache_folder()):
-        with suppress(OSError):
-            content = (path := folder / file_name(unit, processor)).read_bytes()
-            if content[_CHECKSUM_BYTES:] and content.startswith(_checksum(content[_CHECKSUM_BYTES:])):
-                if folder != SHIPPED:
-                    note_use(path)
-                return content
-    return None
+    name = file_name(unit, processor)
+    return read_entry(SHIPPED / name) or read_entry(cache_folder() / name)
 
 
 def built(unit: Unit, processor: str) -> bytes:
-    """Give the content of its file: a checksum, whether it calls Numba's helpers, and the object code."""
+    """Give a byte that says whether it calls Numba's helpers, and then the object code."""
     if content := stored(unit, processor):
         return content
     note_compilation()
@@ -44,8 +34,6 @@ def built(unit: Unit, processor: str) -> bytes:
 
     machine_code, needs_helpers = build(unit, processor)
     content = bytes([needs_helpers]) + machine_code
-    content = _checksum(content) + content
-    _prune_once()
     try:
         keep(cache_folder() / file_name(unit, processor), content)
     except OSError as error:
@@ -56,16 +44,9 @@ def built(unit: Unit, processor: str) -> bytes:
 
 @cache
 def address_of(unit: Unit) -> int:
-    content = built(unit, host.processor())[_CHECKSUM_BYTES:]
+    content = built(unit, host.processor())
     if content[0]:  # as for `math.gamma` in a policy
         from cyclestack.base.jit.compiler.numba_internals import target_context
 
         target_context()
     return host.load(content[1:], unit.symbol)
-
-
-def _checksum(content: bytes) -> bytes:
-    return zlib.crc32(content).to_bytes(_CHECKSUM_BYTES)
-
-
-_prune_once = cache(prune)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cyclestack.base.errors import InputError
-from cyclestack.base.jit import Array
+from cyclestack.base.jit import Array, Grid, Table, entry_point
 from cyclestack.isa.analysis.dependences import derive_control
 from cyclestack.isa.code.names import function_name
 from cyclestack.isa.code.opcode_classes import Role
@@ -22,7 +23,14 @@ from cyclestack.traces.formats.accelsim.header import Header, read_header
 from cyclestack.traces.formats.accelsim.lanes import Static, derive_lanes
 from cyclestack.traces.formats.accelsim.lines import BATCH_LINES, BATCH_ROWS, Batch, read_batches
 from cyclestack.traces.spooling.issues import address_rows
-from cyclestack.traces.spooling.spool import MAX_ADDRESS, STEPS_PER_MAPPING, Issue, Spool, SpooledTrace
+from cyclestack.traces.spooling.spool import (
+    MAX_ADDRESS,
+    STEPS_PER_MAPPING,
+    Issue,
+    Spool,
+    SpooledTrace,
+    StepLink,
+)
 from cyclestack.traces.trace import MAX_ADDRESS_ROWS, WARP_LANES
 
 MAX_INSTRUCTIONS = 1 << 20
@@ -43,8 +51,9 @@ class TracedLaunch:
     def load(self) -> SpooledTrace:
         with open_kernel_file(self._path) as stream:
             importer = _Importer(self._path, read_header(stream, self._path))
-            for batch in read_batches(stream, importer.header, self._path):
-                importer.add(batch)
+            with closing(read_batches(stream, importer.header, self._path)) as batches:
+                for batch in batches:
+                    importer.add(batch)
         return importer.finish()
 
 
@@ -142,16 +151,12 @@ class _Importer:
         """Number the instructions by pc, and list those that were seen to follow each."""
         spool, count = self._spool, len(new_index)
         edges: set[int] = set()
-        for start in range(1, spool.link_count, STEPS_PER_MAPPING // 4):
-            links = spool.links.items[start : min(start + STEPS_PER_MAPPING // 4, spool.link_count)]
-            # A link points forward, at a step that still has its old number.
-            here, after = (
-                new_index[links["instruction"]],
-                new_index[spool.links.items["instruction"][links["next"]]],
-            )
-            edges.update(np.unique((here * count + after)[links["next"] > 0]).tolist())
-            links["instruction"] = here
-            spool.touched(len(links))
+        found, recent = np.zeros(STEPS_PER_MAPPING, np.int64), np.full((count, 2), -1)
+        for start in range(1, spool.link_count, STEPS_PER_MAPPING):
+            stop = min(start + STEPS_PER_MAPPING, spool.link_count)
+            fresh = _renumber_links(spool.links.items, start, stop, new_index, recent, found)
+            edges.update(found[:fresh].tolist())
+            spool.touched(STEPS_PER_MAPPING)
         successors: list[list[int]] = [[] for _ in range(count)]
         for edge in sorted(edges):
             successors[edge // count].append(edge % count)
@@ -166,6 +171,22 @@ class _Importer:
             yield "The trace has no shared addresses for LDGSTS; they are taken to be free of bank conflicts."
         if moved:
             yield "Device functions reuse the kernel's pcs in this trace, so theirs are moved past its end."
+
+
+@entry_point
+def _renumber_links(
+    links: Table[StepLink], start: int, stop: int, new_index: Table[int], recent: Grid[int], edges: Table[int]
+) -> int:
+    """List the edges that are not among each instruction's two `recent` ones, and count them."""
+    count = 0
+    for link in links[start:stop]:
+        # A link points forward, at a step that still has its old number.
+        here, after = new_index[link.instruction], new_index[links[link.next].instruction]
+        if link.next and after != recent[here, 0] and after != recent[here, 1]:
+            recent[here, 0], recent[here, 1] = after, recent[here, 0]
+            edges[count], count = here * len(new_index) + after, count + 1
+        link.instruction = here
+    return count
 
 
 def _with_distinct_pcs(code: list[Instruction]) -> list[Instruction]:

@@ -1,20 +1,22 @@
 """The body of a kernel file in batches of scanned lines, with its faults put into words."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from io import BufferedIOBase
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 
 from cyclestack.base.errors import InputError
 from cyclestack.base.jit import Array
+from cyclestack.base.threads import Errand, thread_count
 from cyclestack.traces.formats.accelsim.header import Header
 from cyclestack.traces.formats.accelsim.scanner import Fault, Line, Scanner, scan
 from cyclestack.traces.trace import WARP_LANES
 
 BATCH_LINES = 1 << 15
-BATCH_ROWS = 1 << 12
+BATCH_ROWS = 1 << 13
 TEXT_BYTES = 1 << 20
 MAX_LINE_BYTES = 1 << 20
 # A tiny compressed file can expand to filler without end, so text must be paid for in instructions.
@@ -50,10 +52,25 @@ class Batch:
         return code, int(immediate) if fits else None
 
 
-def read_batches(stream: BufferedIOBase, header: Header, path: Path) -> Iterator[Batch]:
+def read_batches(stream: BufferedIOBase, header: Header, path: Path) -> Generator[Batch, None, None]:
+    """Another thread scans each while the one before is in use."""
+    batches, threads = _scanned(stream, header, path), thread_count()
+    errand = Errand(lambda: next(batches, None), threads)
+    try:
+        while batch := errand.result():
+            errand = Errand(lambda: next(batches, None), threads)
+            yield batch
+    finally:
+        errand.drop()
+
+
+def _scanned(stream: BufferedIOBase, header: Header, path: Path) -> Iterator[Batch]:
     scanners = _new_scanner(header)
     scanner, shape = scanners[0], header.shape
-    lines, addresses = np.zeros(BATCH_LINES, Line.dtype), np.zeros((BATCH_ROWS, WARP_LANES), np.int64)
+    buffers = cycle(
+        [(np.zeros(BATCH_LINES, Line.dtype), np.zeros((BATCH_ROWS, WARP_LANES), np.int64)) for _ in range(2)]
+    )
+    lines, addresses = next(buffers)
     allowed_bytes = _FREE_BYTES
     for text in _whole_lines(stream, header.first_line, path):
         scanner.at = 0
@@ -63,6 +80,7 @@ def read_batches(stream: BufferedIOBase, header: Header, path: Path) -> Iterator
                 raise _fault(scanner, text, path, at_end=scanner.at >= len(text) - 1 and not stream.read(1))
             if scanner.lines:
                 yield Batch(text, lines[: scanner.lines], addresses[: scanner.rows])
+                lines, addresses = next(buffers)
             allowed_bytes += _MAX_BYTES_PER_INSTRUCTION * int(scanner.lines)
         if (allowed_bytes := allowed_bytes - len(text)) < 0:
             cause = f"over {_MAX_BYTES_PER_INSTRUCTION:,} bytes of text for each instruction"

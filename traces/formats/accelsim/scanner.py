@@ -141,7 +141,7 @@ def _number(scanner: Scanner, text: Table[U8], radix: int) -> int:
     return -value & MAX_ADDRESS if negative else value
 
 
-@compiled
+@inlined
 def _below(scanner: Scanner, text: Table[U8], radix: int, limit: int, fault: Fault) -> int:
     value = _number(scanner, text, radix)
     if value < limit:
@@ -282,14 +282,24 @@ def _addresses(scanner: Scanner, text: Table[U8], mask: int, lanes: Table[int]) 
     mode = _below(scanner, text, 10, DELTAS + 1, Fault.ADDRESS_MODE)
     address = 0 if mode == LISTED else _number(scanner, text, 16)
     stride = _number(scanner, text, 10) if mode == STRIDED else 0
-    first = True
+    first, at = True, scanner.at
     for lane in range(WARP_LANES):
         if mask >> lane & 1:
-            if mode == LISTED:
-                address = _number(scanner, text, 16)
-            elif not first:
-                address = (
-                    address + (stride if mode == STRIDED else _number(scanner, text, 10))
-                ) & MAX_ADDRESS
+            if mode == STRIDED or (first and mode == DELTAS):
+                address = (address + (0 if first else stride)) & MAX_ADDRESS
+            elif mode == DELTAS and _is_lone_digit(text, at):  # most are
+                address, at = (address + int(text[at + 1]) - _ZERO) & MAX_ADDRESS, at + 2
+            else:
+                scanner.at = at
+                number = (
+                    _number(scanner, text, 16) if mode == LISTED else address + _number(scanner, text, 10)
+                )
+                address, at = number & MAX_ADDRESS, scanner.at
             first = False
         lanes[lane] = address
+    scanner.at = at
+
+
+@inlined
+def _is_lone_digit(text: Table[U8], at: int) -> bool:
+    return bool(text[at] == _SPACE and _DIGITS[text[at + 1]] < 10 and text[at + 2] == _SPACE)
