@@ -1,13 +1,15 @@
 """Threads for compiled code, which runs without the interpreter's lock. No result depends on their number."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
+from weakref import WeakSet
 
 from cyclestack.base.errors import InputError
 
@@ -60,6 +62,7 @@ class Errand(Generic[Result]):
     def __init__(self, job: Callable[[], Result], threads: int) -> None:
         self._job = job
         self._future = _helpers(threads - 1).submit(copy_context().run, job) if threads > 1 else None
+        _own.alive.add(self)
 
     def result(self) -> Result:
         return self._job() if not self._future or self._future.cancel() else self._future.result()
@@ -68,6 +71,20 @@ class Errand(Generic[Result]):
         """Return once it is not running, and never will be."""
         if self._future and not self._future.cancel():
             wait([self._future])
+
+
+class _OwnErrands(threading.local):
+    def __init__(self) -> None:
+        self.alive = WeakSet[Errand[Any]]()
+
+
+_own = _OwnErrands()
+
+
+def drop_errands() -> None:
+    """Drop this thread's: after a failure, the memory that they work on may be freed."""
+    for errand in list(_own.alive):
+        errand.drop()
 
 
 def side_by_side(jobs: Sequence[Callable[[], Result]], threads: int) -> list[Result]:

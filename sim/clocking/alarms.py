@@ -10,6 +10,7 @@ import simpy
 from simpy.events import NORMAL, EventPriority
 
 from cyclestack.base.jit import IS_COMPILED
+from cyclestack.base.threads import drop_errands
 from cyclestack.sim.clocking.units import NEVER
 
 Process: TypeAlias = Generator[simpy.Event, Any, None]
@@ -83,5 +84,6 @@ def run_until(env: simpy.Environment, event: simpy.Event) -> None:
         with nullcontext() if IS_COMPILED else np.errstate(all="ignore"):
             env.run(until=event)
     except BaseException as error:
+        drop_errands()
         original = error.__cause__ if type(error.__cause__) is type(error) else None
         raise original or error from (original or error).__cause__

@@ -140,17 +140,8 @@ class Engine:
         return run.ended
 
     def _naming_mistakes(self, process: Process) -> Process:
-        try:
-            with self.chip.plugs.naming_mistakes():
-                yield from process
-        except BaseException:  # the caller is about to close what other threads may be using
-            self.stop_errands()
-            raise
-
-    def stop_errands(self) -> None:
-        self._recorder.stop_telling()
-        for run in self._runs.values():
-            run.supply.stop_reading()
+        with self.chip.plugs.naming_mistakes():
+            yield from process
 
     def _pass_between_blocks(self) -> Process:
         alarm = self._alarms[_LATE_BLOCKS]

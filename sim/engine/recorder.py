@@ -68,10 +68,6 @@ class Recorder:
     def _has_batch(self) -> bool:
         return max(sum(self._logged) + sum(self._early) - self._held_back, self._spanned[0]) > _BATCH_ROWS
 
-    def stop_telling(self) -> None:
-        while self._telling:
-            self._telling.pop().drop()
-
     def work(self, runs: Collection[Run], cycle: int) -> None:
         if self._has_batch():
             self.hand_over(runs, cycle)

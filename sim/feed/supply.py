@@ -67,11 +67,6 @@ class Supply:
             self._ahead.append(self._open_batch())
         return batch.channels
 
-    def stop_reading(self) -> None:
-        for batch in self._ahead:
-            if batch.reading:
-                batch.reading.drop()
-
     def _open_batch(self) -> _Batch:
         size = self._shape.cluster_blocks
         blocks = np.array(self.blocks[self._opened :][: max(self._batch // size, 1) * size], np.int64)

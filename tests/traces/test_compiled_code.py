@@ -18,6 +18,24 @@ from cyclestack.base.jit.language.intrinsics import (
     quotient,
     remainder,
 )
+from cyclestack.base.jit.language.vectors import (
+    Pattern,
+    any_bits,
+    choose,
+    converted,
+    from_halves,
+    gather,
+    greatest,
+    joined,
+    least,
+    load,
+    mask_of,
+    permuted,
+    reinterpreted,
+    shuffle,
+    store,
+    total,
+)
 
 
 def arithmetic(values: Table[int], results: Grid[int]):
@@ -70,6 +88,31 @@ def test_vector_operations_and_unsigned_division():
     entry_point(on_rows)(copies, results)
     np.testing.assert_array_equal(results, expected)
     np.testing.assert_array_equal(copies, rows)
+
+
+PATTERN = Pattern((3, 1, 4, 1) * 8)
+
+
+def on_vectors(words: Table[I32], offsets: Table[int], results: Table[int]):
+    a, b = load(words, 0, 32), load(words, 32, 32)
+    chosen = choose(a < b, a ^ b, a - b)
+    results[0], results[1] = mask_of(a < b), any_bits(a & 0x5A5)
+    results[2], results[3] = least(chosen), greatest(chosen)
+    results[4] = total(converted(choose(0xF0F1, a, b), np.int64))
+    halves = reinterpreted(a & 0x3BFF3BFF, np.uint16)
+    store(words, 64, reinterpreted(from_halves(halves), np.int32))
+    store(words, 128, joined(permuted(a, b & 31), shuffle(b, PATTERN)))
+    store(words, 192, gather(words, offsets, 1, 8, 2))
+
+
+def test_vectors_of_lanes():
+    rng = np.random.default_rng(1)
+    words, offsets = rng.integers(-(1 << 30), 1 << 30, 208, np.int32), 4 * rng.integers(60, size=9)
+    copies, (expected, results) = words.copy(), np.zeros((2, 5), np.int64)
+    on_vectors(words, offsets, expected)
+    entry_point(on_vectors)(copies, offsets, results)
+    np.testing.assert_array_equal(results, expected)
+    np.testing.assert_array_equal(copies, words)
 
 
 def test_python_can_call_a_function_that_was_compiled_as_a_callee():

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from cyclestack.base.jit import Array
-from cyclestack.base.jit.host import llvm
+from cyclestack.base.jit.compiler.host import llvm
 
 _TYPES = {"fp32": ("float", 4), "fp64": ("double", 8)}
 _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
