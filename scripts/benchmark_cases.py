@@ -42,7 +42,7 @@ def values(example: str) -> float:
         from cyclestack.inputs.workload import open_workload
     except ImportError:
         from cyclestack.api.workload import open_workload
-    for size in (2, SIZES[example] * LONGER_FOR_VALUES[example]):
+    for size in (SIZES[example], SIZES[example] * LONGER_FOR_VALUES[example]):
         workload = open_workload(f"example:{example}", launch=launch_of(example, size), gpu=GPU)
         (trace,) = workload.traces() if hasattr(workload, "traces") else workload.launches.untimed_traces()
         start = time.perf_counter()

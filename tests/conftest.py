@@ -1,6 +1,11 @@
 """Long tests whose point a quicker one makes too run only under --thorough, so that CI stays short."""
 
+import os
 import re
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # the workers fill the cores already
+    os.environ.setdefault("CYCLESTACK_THREADS", "1")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 THOROUGH = (
     r"test_(a_diff_names_its_files|a_programs_first_screen|no_row_is_a_brace)",

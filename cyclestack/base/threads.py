@@ -2,6 +2,8 @@
 
 import os
 import threading
+import time
+from array import array
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -17,6 +19,7 @@ Result = TypeVar("Result")
 
 THREADS_VARIABLE = "CYCLESTACK_THREADS"
 MAX_THREADS = 64
+WAITING_ERRAND = array("q", [0])  # whether one waits for a thread. It is only a hint
 _given_threads = ContextVar("given_threads", default=0)
 
 
@@ -47,6 +50,11 @@ def thread_count() -> int:
     return int(given)
 
 
+def give_way() -> None:
+    """With fewer free cores than threads, the one that is waited for may need this one's."""
+    time.sleep(0)
+
+
 @cache
 def _helpers(count: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(count, "cyclestack")
@@ -59,10 +67,20 @@ if hasattr(os, "register_at_fork"):  # a forked child has none of its parent's t
 class Errand(Generic[Result]):
     """A job for a thread that is free. If none has begun it when its result is needed, the asker does it."""
 
-    def __init__(self, job: Callable[[], Result], threads: int) -> None:
-        self._job = job
-        self._future = _helpers(threads - 1).submit(copy_context().run, job) if threads > 1 else None
-        _own.alive.add(self)
+    def __init__(self, job: Callable[[], Result], threads: int, is_urgent: bool = True) -> None:
+        """One that is not urgent only fills a thread's time, and watches WAITING_ERRAND."""
+        self._job, self._future = job, None
+        if threads > 1:
+            self._future = _helpers(threads - 1).submit(copy_context().run, job)
+            _own.alive.add(self)
+            if is_urgent and not self._future.running():
+                WAITING_ERRAND[0] = 1
+
+    def has_ended(self) -> bool:
+        """Raise what it raised."""
+        if (future := self._future) and future.done() and not future.cancelled():
+            future.result()
+        return not future or future.done()
 
     def result(self) -> Result:
         return self._job() if not self._future or self._future.cancel() else self._future.result()

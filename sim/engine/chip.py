@@ -84,6 +84,8 @@ class Chip:
         set_up_network(self.networks[0], gpu)
         self.storage.allocate(self.networks[0].messages)
         self.sms = self._build_sms(portion.sms, most_lines)
+        connect(as_array(self.gpcs)["sms"], self.sms)
+        connect(as_array(self.gpcs)["forecasts"], self.forecasts)
         self._list_numbers: dict[tuple[int, ...], int] = {}
         self._free_slots = list(reversed(range(MAX_LAUNCHES)))
         self._code_end = self._launches = 0

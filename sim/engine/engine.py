@@ -6,23 +6,22 @@ time in which nothing happens costs nothing.
 """
 
 from collections import deque
-from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 import simpy
 
 from cyclestack.base.errors import KernelFaultError
-from cyclestack.base.jit import as_array, field, view
-from cyclestack.base.threads import side_by_side, thread_count
+from cyclestack.base.jit import IS_COMPILED, as_array, field, view
+from cyclestack.base.threads import thread_count
 from cyclestack.models.gpu import Gpu
 from cyclestack.sim.clocking.alarms import Alarm, Process, Quanta, round_up
 from cyclestack.sim.clocking.units import HORIZON_SM_CYCLES, MAX_QUANTUM_CYCLES, NEVER
 from cyclestack.sim.engine.block_choice import chosen_order, show_launch
 from cyclestack.sim.engine.chip import Chip
+from cyclestack.sim.engine.crew import Crew
 from cyclestack.sim.engine.delivery import check_strays, serve_network
 from cyclestack.sim.engine.dispatcher import LAUNCH_ENDED, dispatch, turn_to_launch
-from cyclestack.sim.engine.gpc import WAS_RESUMED, advance_gpc
+from cyclestack.sim.engine.gpc import WAS_RESUMED
 from cyclestack.sim.engine.late_blocks import INTERVAL_CYCLES, pass_between_blocks
 from cyclestack.sim.engine.memory_system import drain_memory, serve_memory
 from cyclestack.sim.engine.recorder import Recorder, Run
@@ -56,7 +55,9 @@ def _threads_for(simulation: Simulation) -> int:
     warps = len(simulation.blocks) * simulation.trace.shape.warps_per_block
     is_large = warps >= FEWEST_SHARED_WARPS and len(simulation.blocks) >= simulation.portion.sms
     is_apart = not (isinstance(simulation.source, TimedPass) or simulation.span_listeners)
-    return thread_count() if is_large and is_apart and has_plain_policies(simulation.gpu) else 1
+    return (
+        thread_count() if is_large and is_apart and IS_COMPILED and has_plain_policies(simulation.gpu) else 1
+    )
 
 
 class Engine:
@@ -100,6 +101,7 @@ class Engine:
             as_array(chip.gpcs)["hungry"],
             as_array(chip.gpcs)["hungry_count"].data,
         )
+        self._crew, self._statuses = Crew(chip.gpcs, self._threads), field(chip.gpcs, "status")
         self._due_cycles = as_array(chip.crossbars)["due_cycles"][0, : len(chip.sms)]
         for process in (
             self._pass_between_blocks(),
@@ -171,13 +173,13 @@ class Engine:
     def _sms(self) -> Process:
         chip, alarm, memory = self.chip, self._alarms[_SMS], self._alarms[_MEMORY]
         next_cycles, issued = field(chip.gpcs, "next_cycle"), field(chip.gpcs, "issued")
-        threads = 1
+        is_busy = False
         while (cycle := (yield alarm.rings)) is not None:
             quanta, issued_before = self._quanta, sum(issued)
             end = quanta.end(cycle)
             horizon = end if self._has_clusters else round_up(cycle + 1, self.horizon_cycles)
-            self._advance_sms(end, horizon, threads)
-            threads = self._threads if sum(issued) - issued_before >= FEWEST_SHARED_ISSUES else 1
+            self._advance_sms(end, horizon, is_busy)
+            is_busy = sum(issued) - issued_before >= FEWEST_SHARED_ISSUES
             if (due := min(next_cycles)) != NEVER:
                 alarm.set(quanta.start(due))
             if memory.cycle > end and (sent := min(self._next_packets)) != NEVER:
@@ -185,32 +187,29 @@ class Engine:
             if self._alarms[_RECORDER].cycle == NEVER and self._recorder.has_work():
                 self._alarms[_RECORDER].set(horizon)
 
-    def _advance_sms(self, end_cycle: int, horizon_cycle: int, threads: int) -> None:
+    def _advance_sms(self, end_cycle: int, horizon_cycle: int, is_busy: bool) -> None:
         """Traces are read between the rounds, in the order of the SMs, so threads change nothing."""
-        numbers: Sequence[int] = range(len(self._hungry_counts))
-        while numbers:
-            side_by_side(
-                [partial(self._advance_gpc, each, end_cycle, horizon_cycle) for each in numbers], threads
-            )
-            numbers = [each for each in numbers if self._hungry_counts[each]]
-            for number in numbers:
-                for launch, channel, head in self._hungry[number, : self._hungry_counts[number]].tolist():
-                    self._runs[launch].supply.continue_block(channel, head)
-                self._hungry_counts[number] = 0
+        self._crew.advance(end_cycle, horizon_cycle, only_hungry=False, with_helpers=is_busy)
+        while any(self._statuses) or any(self._hungry_counts):
+            for number, (status, count) in enumerate(zip(self._statuses, self._hungry_counts, strict=True)):
+                if status:
+                    self._attend(self._runs[self._hungry[number, count]["launch"]], status)
+                elif count:
+                    for launch, channel, head in self._hungry[number, :count].tolist():
+                        self._runs[launch].supply.continue_block(channel, head)
+            self._crew.advance(end_cycle, horizon_cycle, only_hungry=True, with_helpers=is_busy)
 
-    def _advance_gpc(self, number: int, end_cycle: int, horizon_cycle: int) -> None:
-        chip = self.chip
-        while status := advance_gpc(chip.gpcs, number, chip.sms, chip.forecasts, end_cycle, horizon_cycle):
-            run = self._runs[self._hungry[number, self._hungry_counts[number]]["launch"]]
-            source = run.simulation.source
-            assert isinstance(source, TimedPass)
-            if status == POOL_FULL:
-                run.supply.make_room(RESUMED_WORDS)
-            elif status == WAS_RESUMED:
-                for listener in run.simulation.chunk_listeners:
-                    listener(source.chunk(np.zeros(1, np.bool_)))
-            else:
-                source.attend(status)
+    @staticmethod
+    def _attend(run: Run, status: int) -> None:
+        source = run.simulation.source
+        assert isinstance(source, TimedPass)
+        if status == POOL_FULL:
+            run.supply.make_room(RESUMED_WORDS)
+        elif status == WAS_RESUMED:
+            for listener in run.simulation.chunk_listeners:
+                listener(source.chunk(np.zeros(1, np.bool_)))
+        else:
+            source.attend(status)
 
     def _dispatch(self) -> Process:
         dispatcher, alarm = self.chip.dispatchers[0], self._alarms[_DISPATCHER]

@@ -8,9 +8,10 @@ from cyclestack.base.jit import (
     HOST_LINE_BYTES,
     NONE,
     Record,
+    Routine,
+    Span,
     Table,
     compiled,
-    entry_point,
     follow,
     inlined,
     table,
@@ -42,6 +43,11 @@ class Gpc(Record, align_bytes=2 * HOST_LINE_BYTES):
 
     first_sm: int
     stop_sm: int
+    sms: Span[Sm]  # of the whole chip
+    forecasts: Span[Forecast]
+    end_cycle: int
+    horizon_cycle: int
+    status: int
     sm: int  # whose turn it is
     next_cycle: int
     issued: int
@@ -50,17 +56,15 @@ class Gpc(Record, align_bytes=2 * HOST_LINE_BYTES):
     hungry: Table[Hunger] = table(MAX_SMS)  # behind those is the warp that any other status is about
 
 
-@entry_point
-def advance_gpc(
-    gpcs: Table[Gpc],
-    number: int,
-    sms: Table[Sm],
-    forecasts: Table[Forecast],
-    end_cycle: int,
-    horizon_cycle: int,
-) -> int:
+@Routine
+def advance_gpc(gpc: Gpc) -> None:
     """Bring every SM to the end of the quantum, unless it is hungry. After a status, a new call goes on."""
-    gpc, crossbar = gpcs[number], follow(sms[0].l1.endpoint.crossbar)
+    gpc.status = _advance(gpc, view(gpc.sms), view(gpc.forecasts), gpc.end_cycle, gpc.horizon_cycle)
+
+
+@inlined
+def _advance(gpc: Gpc, sms: Table[Sm], forecasts: Table[Forecast], end_cycle: int, horizon_cycle: int) -> int:
+    crossbar = follow(sms[0].l1.endpoint.crossbar)
     gpc.sm = _next_due(crossbar, gpc.sm, gpc.stop_sm, end_cycle)
     while gpc.sm < gpc.stop_sm:
         following = _next_due(crossbar, gpc.sm + 1, gpc.stop_sm, end_cycle)

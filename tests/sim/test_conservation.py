@@ -13,7 +13,7 @@ from timed import watched
 
 from cyclestack.sim.clocking.units import NEVER
 from cyclestack.sim.device import simulate
-from cyclestack.sim.engine.gpc import advance_gpc
+from cyclestack.sim.engine.engine import Engine
 from cyclestack.sim.launcher import Settings
 from cyclestack.sim.ledger.causes import REASONS, SELECTED
 from cyclestack.sim.ledger.spans import SHOWN
@@ -86,17 +86,16 @@ def test_results_and_events_do_not_depend_on_running_ahead(seed, monkeypatch):
 
 
 def test_an_sm_runs_ahead_of_the_clock_unless_checkpoints_or_spans_are_wanted(monkeypatch):
-    trace, gpu = generated(3)
+    (trace, gpu), advance_sms = generated(3), Engine._advance_sms
 
     def longest_lead_cycles(**options):
         leads = []
 
-        def advance(gpcs, number, sms, forecasts, end, horizon):
-            status = advance_gpc(gpcs, number, sms, forecasts, end, horizon)
-            leads.append(max(sm.now for sm in sms) - end)
-            return status
+        def advance(engine, end, *others):
+            advance_sms(engine, end, *others)
+            leads.append(max(sm.now for sm in engine.chip.sms) - end)
 
-        monkeypatch.setattr("cyclestack.sim.engine.engine.advance_gpc", advance)
+        monkeypatch.setattr(Engine, "_advance_sms", advance)
         watched(trace, gpu, **options)
         return max(leads)
 

@@ -12,7 +12,7 @@ from cyclestack.base.errors import InputError, KernelFaultError
 from cyclestack.base.pool import Pool
 from cyclestack.base.threads import Errand, drop_errands, on_threads, side_by_side, thread_count
 from cyclestack.sim.device import simulate
-from cyclestack.sim.engine import engine
+from cyclestack.sim.engine import crew, engine
 from cyclestack.traces.emulator import independent
 
 BLOCKS, WORDS = 300, 300 * 64
@@ -35,15 +35,16 @@ def eager(monkeypatch):
     """Small launches are shared too. Gives the threads that were asked for."""
     asked = set()
 
-    def watched(jobs, threads):
+    def watched(job, threads, **options):
         asked.add(threads)
-        return side_by_side(jobs, threads)
+        return Errand(job, threads, **options)
 
+    monkeypatch.setattr(crew, "Errand", watched)
+    monkeypatch.setattr(independent, "side_by_side", lambda jobs, n: asked.add(n) or side_by_side(jobs, n))
     for module, limits in (
         (independent, ("FEWEST_SHARED_STEPS", "_PROBE_STEPS", "_ROUND_STEPS")),
         (engine, ("FEWEST_SHARED_WARPS", "FEWEST_SHARED_ISSUES")),
     ):
-        monkeypatch.setattr(module, "side_by_side", watched)
         for name in limits:
             monkeypatch.setattr(module, name, 1)
     return asked

@@ -55,8 +55,9 @@ _of_words("lowest_bit")(lambda builder, mask: builder.cttz(mask, ir.IntType(1)(0
 _of_words("quotient")(ir.IRBuilder.udiv)
 _of_words("remainder")(ir.IRBuilder.urem)
 _of_words("fetch_and_add")(
-    lambda builder, counters, amount: builder.atomic_rmw("add", counters, amount, "monotonic")
+    lambda builder, counters, amount: builder.atomic_rmw("add", counters, amount, "acq_rel")
 )
+_of_words("exchange")(lambda builder, cells, value: builder.atomic_rmw("xchg", cells, value, "acq_rel"))
 _of_words("address_of")(lambda builder, pointer: builder.ptrtoint(pointer, WORD))
 
 

@@ -150,7 +150,7 @@ def _gather(site: Site, source: Any, offsets: Any, first: Any, *_: Any) -> Any:
     parts = [builder.load(builder.bitcast(place, piece), align=1) for place in places]
     while len(parts) > 1:
         both = range(2 * parts[0].type.count)
-        parts = [_shuffled(builder, *parts[n : n + 2], both) for n in range(0, len(parts), 2)]
+        parts = [_shuffled(builder, parts[n], parts[n + 1], both) for n in range(0, len(parts), 2)]
     return parts[0]
 
 

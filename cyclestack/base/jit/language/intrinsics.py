@@ -78,6 +78,14 @@ def fetch_and_add(counters: Table[int], amount: int) -> int:
 
 
 @intrinsic
+def exchange(cells: Table[int], value: int) -> int:
+    """The same for replacing the first. Whoever then reads it so sees all that this thread wrote before."""
+    with _UNCOMPILED_ATOMICS:
+        held, cells[0] = int(cells[0]), value
+        return held
+
+
+@intrinsic
 def address_of(data: Table[Any] | Grid[Any] | Record) -> int:
     """Say where data lies in the host's memory. It is for prefetches, which uncompiled do nothing."""
     return 0

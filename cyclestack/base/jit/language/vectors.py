@@ -21,7 +21,7 @@ class Pattern(tuple[int, ...]):
 @intrinsic
 def load(source: Table[Any] | Grid[Any] | Array, start: int, count: int) -> Vector:
     """`count` is a constant. A grid's rows lie end to end."""
-    return as_array(source).reshape(-1)[start : start + count].copy()  # type: ignore[arg-type]
+    return as_array(source).reshape(-1)[start : start + count].copy()
 
 
 @intrinsic
@@ -33,13 +33,13 @@ def store(target: Table[Any] | Grid[Any], start: int, values: Vector) -> None:
 def gather(source: Table[Any], offsets_bytes: Table[int], first: int, count: int, width: int) -> Vector:
     """Take `width` elements at each of `count` offsets, from the `first` on. Both numbers are constants."""
     starts = as_array(offsets_bytes)[first : first + count] // source.itemsize
-    return as_array(source)[(starts[:, None] + np.arange(width)).ravel()]
+    return np.take(as_array(source), (starts[:, None] + np.arange(width)).ravel())
 
 
 @intrinsic
 def permuted(values: Vector, indices: Vector) -> Vector:
     """As `shuffle`, for indices that are not constant. They wrap round."""
-    return values[indices % len(values)]
+    return np.take(values, indices, mode="wrap")
 
 
 @intrinsic
