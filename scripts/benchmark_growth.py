@@ -1,4 +1,7 @@
-"""Speed of full simulations, start-up times, and how both time and memory grow with the work."""
+"""How time and memory grow with the work, and the speed of tensor-core GEMMs.
+
+Run it with the project's Python: .venv/bin/python scripts/benchmark_growth.py
+"""
 
 import os
 import statistics
@@ -7,79 +10,22 @@ import sys
 import tempfile
 import time
 import tomllib
-from contextlib import contextmanager
 from pathlib import Path
 
 import tomli_w
+from benchmark_cases import launch_of
 
 import cyclestack
 from cyclestack.examples import example_source
-from cyclestack.inputs.workload import open_workload
-from cyclestack.sim.device import simulate
-from cyclestack.sim.launcher import Settings
-from cyclestack.traces.counts import SLICE_STEPS
 
 COMMAND = str(Path(sys.executable).with_name("cyclestack"))
 GPU = "a100"
-ROUNDS = 5
+ROUNDS = 3
 TINY_LAUNCHES = 2000
 
 
-def launch_of(example, grid, count, **values):
-    """The example's launch at another size."""
-    launch = tomllib.loads(example_source(example).with_suffix(".toml").read_text()) | {"grid": grid}
-    for argument in launch["args"]:
-        argument |= (
-            {"count": count}
-            if "count" in argument
-            else {"value": values.get(argument["name"], argument["value"])}
-        )
-    return launch
-
-
 def saxpy(blocks):
-    return launch_of("saxpy", blocks, 256 * blocks, n=256 * blocks)
-
-
-KERNELS = {
-    "memory-bound": ("saxpy", saxpy(180_000)),
-    "compute-bound": ("sgemm", launch_of("sgemm", [40, 40], 640 * 640, n=640)),
-    "divergent": ("sort-step", launch_of("sort-step", 8192, 8192 * 128 * 8)),
-}
-
-
-class Stopwatched:
-    """A trace that keeps the CPU time spent in making its steps."""
-
-    def __init__(self, trace):
-        self.kernel, self.shape, self.notes, self.stream = (
-            trace.kernel,
-            trace.shape,
-            trace.notes,
-            trace.stream,
-        )
-        self.trace, self.seconds = trace, 0.0
-
-    @contextmanager
-    def open(self):
-        with self.trace.open() as self.reader:
-            yield self
-
-    def read(self, blocks, steps_per_warp=SLICE_STEPS):
-        start = time.process_time()
-        chunk = self.reader.read(blocks, steps_per_warp)
-        self.seconds += time.process_time() - start
-        return chunk
-
-
-def rates(example, launch):
-    """Give the millions of warp instructions, and their rates without and with making the trace."""
-    start = time.process_time()
-    workload = open_workload(f"example:{example}", launch=launch, gpu=GPU)
-    (trace,) = map(Stopwatched, workload.launches.untimed_traces())
-    (profile,) = simulate([trace], workload.gpu, Settings(budget_steps=None))
-    seconds, millions = time.process_time() - start, profile.warp_instructions / 1e6
-    return millions, millions / (seconds - trace.seconds), millions / seconds
+    return launch_of("saxpy", blocks)
 
 
 def device_rate(example, gpu, launch):
@@ -97,12 +43,12 @@ def tensor_gemm(example, n=4096):
 
 
 def report_gemms():
-    gemms = [("sgemm", "h100", KERNELS["compute-bound"][1])]
+    gemms = [("sgemm", "h100", launch_of("sgemm", 40))]
     gemms += [
         (name, gpu, tensor_gemm(name)) for name, gpu in (("hopper-gemm", "h100"), ("blackwell-gemm", "b200"))
     ]
     rounds = [[device_rate(*gemm) for gemm in gemms] for _ in range(ROUNDS)]
-    print("\nThe same for GEMMs, from source to profile")
+    print("\nGEMMs, from source to profile: M warp instructions, and M of them per CPU second")
     for (example, gpu, _), runs in zip(gemms, zip(*rounds, strict=True), strict=True):
         print(f"{example:15} {gpu} {runs[0][0]:5.1f} M  {spread([rate for _, rate in runs])}")
 
@@ -138,9 +84,6 @@ def command_cost(*arguments, **environment):
 def main():
     # A child's peak memory is at least that of its parent, so commands are measured first.
     with tempfile.TemporaryDirectory() as folder:
-        small = ("run", "example:transpose-tiled", "--gpu", GPU)
-        print(f"first run, which compiles: {command_cost(*small, NUMBA_CACHE_DIR=folder)[0]:.0f} s")
-        print(f"small kernel: {min(command_cost(*small)[0] for _ in range(4)):.2f} s")
         print(f"--help: {min(command_cost('--help')[0] for _ in range(3)):.2f} s")
         for blocks in (18_000, 180_000):
             Path(folder, "launch.toml").write_text(tomli_w.dumps(saxpy(blocks)))
@@ -155,13 +98,6 @@ def main():
         print(f"{TINY_LAUNCHES:,} tiny launches: {cost[0]:.1f} s, {cost[1]:.0f} MiB")
     cyclestack.run("example:pointer-chase", gpu=GPU)
     print("a tiny launch: {:.0f} ms, and after 128 MiB were written {:.0f} ms".format(*tiny_launch_ms()))
-    # Other work on the host comes and goes, so each kernel's runs lie apart in time.
-    rounds = [[rates(*kernel) for kernel in KERNELS.values()] for _ in range(ROUNDS)]
-    print(f"\nM warp instructions per CPU second, median (range) of {ROUNDS} runs")
-    print(f"{'':34}{'timing model':22}launch to stacks")
-    for (label, (example, _)), runs in zip(KERNELS.items(), zip(*rounds, strict=True), strict=True):
-        millions, model, whole = zip(*runs, strict=True)
-        print(f"{label:14} {example:10} {millions[0]:4.1f} M  {spread(model):22}{spread(whole)}")
     report_gemms()
 
 

@@ -1,5 +1,6 @@
 """Long tests whose point a quicker one makes too run only under --thorough, so that CI stays short."""
 
+import gc
 import os
 import re
 
@@ -37,6 +38,12 @@ THOROUGH = (
     r"test_every_block_asks_for_work_once",
     r"test_a_failed_point_leaves_no_mean",
 )
+
+
+def pytest_collection_finish():
+    """As in a command, the collector would spend much of its time on what the imports made."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def pytest_addoption(parser):

@@ -9,6 +9,7 @@ from math import prod
 from pathlib import Path
 
 from cyclestack.base.cache import remembered
+from cyclestack.base.memo import by_identity
 from cyclestack.isa.binary.compiler import compile_cuda
 from cyclestack.isa.binary.elf import Cubin, Symbol, damaged, read_cubin
 from cyclestack.isa.binary.toolkit import find_tool, run_tool, scratch_folder
@@ -167,6 +168,7 @@ def _module_address(cubin: Cubin, data: bytes) -> int:
     return VARIABLES_BASE + place % _MODULE_PLACES * _MODULE_SPACING_BYTES
 
 
+@by_identity
 def _place_variables(cubin: Cubin) -> dict[Symbol, int]:
     """Give each `__device__` variable an address, with a gap after it so that an overrun is caught."""
     addresses, address = {}, _module_address(cubin, cubin.contents.get(_INITIALISED, b""))
@@ -191,6 +193,7 @@ def _constant_variables(cubin: Cubin, bank: bytes) -> Iterator[DeviceVariable]:
             yield DeviceVariable(symbol.name, base + symbol.value, symbol.size_bytes, initial, symbol.value)
 
 
+@by_identity
 def _constant_addresses(cubin: Cubin) -> dict[str, int]:
     """Give the generic address of each `__constant__` variable, for pointers that are initialised to one."""
     return {each.name: USER_CONSTANTS + each.value for each in cubin.symbols if each.section == _USER_SECTION}

@@ -1,5 +1,6 @@
 """Global memory, which lasts from one launch to the next."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -94,18 +95,23 @@ class DeviceMemory(HeapRoom):
     def variable(self, variable: DeviceVariable) -> Buffer:
         """Give a variable as a buffer of bytes, which is made the first time that it is asked for."""
         if variable not in self._variables:
-            end = variable.address + variable.size_bytes
-            for other in self._variables:
-                if other.address < end and variable.address < other.address + other.size_bytes:
-                    raise InputError(
-                        f"{variable.name}: lies where {other.name} of another module does; rename one"
-                    )
+            if other := self._overlapping(variable.address, variable.size_bytes):
+                raise InputError(
+                    f"{variable.name}: lies where {other.name} of another module does; rename one"
+                )
             contents = Contents(type="u8", count=variable.size_bytes)
             self._variables[variable] = buffer = self.allocate(variable.name, contents, variable.address)
             if variable.initial:
                 initial = np.frombuffer(variable.initial.ljust(variable.size_bytes, b"\0"), np.uint8)
                 self._describe(buffer, Contents(type="u8", array=initial))
         return self._variables[variable]
+
+    def _overlapping(self, address: int, size_bytes: int) -> Buffer | None:
+        """Regions are sorted and apart, so only the last that starts before its end can."""
+        if not (index := self._index_of(address + size_bytes)):
+            return None
+        buffer = self._backings[int(view(self._heap.regions)[index - 1].address)].buffer
+        return buffer if address < buffer.address + buffer.size_bytes else None
 
     def is_variable(self, buffer: Buffer) -> bool:
         return buffer in self._variables.values()
@@ -218,7 +224,7 @@ class DeviceMemory(HeapRoom):
 
     def _index_of(self, address: int) -> int:
         addresses = as_array(view(self._heap.regions))["address"][: self._heap.region_count]
-        return int(np.searchsorted(addresses, address))
+        return int(bisect_left(addresses, address))
 
     def _region(self, buffer: Buffer) -> Region:
         return view(self._heap.regions)[self._index_of(buffer.address)]

@@ -91,13 +91,13 @@ CLUSTER_LIMIT = "cluster.max_blocks"  # all that it does is to refuse launches
 # These refuse, act between launches, or only count. Each has a test of its own.
 APART = (CLUSTER_LIMIT, "dram.size_bytes", "sm.barriers_per_block", "launch.isolated", "power.", "l2.counts_")
 MAP = {"type": "tensor_map*", "of": "x", "sizes": [2048, 32], "box": [32, 32]}
-CASES = {  # a kernel, and the GPU that it runs on
-    "memory": ("memory", GPU),
-    "pipes": ("pipes", GPU),
+CASES = {  # a kernel, and the GPU that it runs on; the quickest first
     "rarities": ("rarities", load_gpu("h100", SMALL | {"dram.bus_bits": 256})),
     "copies": ("copies", load_gpu("h100", SMALL | {"sm_count": 4, "dram.bus_bits": 256})),
     "tensor memory": ("tensor memory", load_gpu("b200", SMALL | {"cluster.gpc_sms": [2]})),
     "clusters": ("clusters", load_gpu("b200", SMALL | {"sm_count": 4, "cluster.gpc_sms": [3, 1]})),
+    "memory": ("memory", GPU),
+    "pipes": ("pipes", GPU),
     "slow doubles": ("pipes", GPU.override({"pipes.fp64_lanes": 2})),
     "cold code": ("pipes", GPU.override({"fetch.launch_prefetch_bytes": 0})),
     "check bits": ("memory", GPU.override({"dram.inline_ecc": True})),

@@ -151,6 +151,9 @@ def zeros(kind: type[Element], count: int = 1, *, dense: bool = False) -> Table[
     Arrays start at different lines of their pages, or their busy starts would share one set of the host's L1.
     """
     dtype = dtype_of(kind)
+    if 0 < (size_bytes := count * dtype.itemsize) < HOST_PAGE_BYTES:  # mapping a page costs ten times as much
+        room = np.zeros(size_bytes + 4 * HOST_LINE_BYTES, np.uint8)
+        return as_table(np.frombuffer(room.data, dtype, count, -room.ctypes.data % (2 * HOST_LINE_BYTES)))
     offset = next(_START_LINES) * HOST_LINE_BYTES if dtype.itemsize % HOST_PAGE_BYTES else 0
     pages = mmap.mmap(-1, offset + max(count * dtype.itemsize, 1), access=mmap.ACCESS_COPY)
     if dense and hasattr(mmap, "MADV_HUGEPAGE"):
