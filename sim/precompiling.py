@@ -28,18 +28,18 @@ def precompile(folder: Path | None = None) -> None:
     processors = host.served_processors() if folder else [host.processor()]
     lacking = [
         (number, processors)
-        for number, unit in enumerate(_all_units())
+        for number, unit in enumerate(all_units())
         if not all(stored(unit, each) for each in processors)
     ]
     with Pool(_build, min(thread_count(), _MOST_WORKERS, len(lacking))) as pool:
         list(pool.run(reversed(lacking), if_lost=_build))  # the engine's are last, and take longest
     if folder:
-        for unit, each in product(_all_units(), processors):
+        for unit, each in product(all_units(), processors):
             keep(folder / file_name(unit, each), built(unit, each))
 
 
 @cache
-def _all_units() -> list[Unit]:
+def all_units() -> list[Unit]:
     """Those of the default policies exist once they have been plugged in."""
     for package in _HERE:
         for module in walk_packages(import_module(package).__path__, f"{package}."):
@@ -51,7 +51,7 @@ def _all_units() -> list[Unit]:
 def _build(task: tuple[int, list[str]]) -> None:
     number, processors = task
     for each in processors:
-        built(_all_units()[number], each)
+        built(all_units()[number], each)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from typing import Any
 from cyclestack.base.errors import InputError, MissingToolError
 from cyclestack.isa.binary.toolkit import wheel_files
 
-INSTALL_HINT = "run: pip install 'cyclestack[measure]'"
+INSTALL_HINT = "in cyclestack's source folder, run: pip install '.[measure]'"
 _READ_LIMIT_SECONDS = 600
 
 

@@ -18,6 +18,7 @@ from cyclestack.base.jit import (
     inlined,
     view,
 )
+from cyclestack.base.jit.language.intrinsics import in_rows
 from cyclestack.isa.code.sizes import WARP_LANES
 from cyclestack.sim.feed.channels import Feed, gather_pages
 from cyclestack.sim.feed.loading import load_segment
@@ -82,8 +83,7 @@ def _resume(emulation: Emulation, feed: Feed, number: int, rank: int) -> None:
         return
     emulation.status, output = resume_warp(emulator, number, channel.block, rank), emulator.output
     if emulation.status == DONE and output.segment_count:
-        addresses = view(output.addresses)
-        rows = addresses.reshape((len(addresses) // WARP_LANES, WARP_LANES))  # type: ignore[attr-defined]
+        rows = in_rows(view(output.addresses), WARP_LANES)
         load_segment(feed, channel, view(output.segments)[0], view(output.steps), rows)
 
 

@@ -37,9 +37,7 @@ def run_on_dask(jobs: Jobs, address: str) -> Outcomes:
     try:
         import distributed
     except ImportError:
-        raise MissingToolError(
-            "--scheduler: Dask is not installed; pip install 'cyclestack[cluster]'"
-        ) from None
+        raise MissingToolError("--scheduler: Dask is not installed; run `pip install distributed`") from None
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

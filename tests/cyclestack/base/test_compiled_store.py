@@ -1,6 +1,9 @@
 """When code is compiled again, and what the cache keeps."""
 
 import os
+import platform
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -12,6 +15,7 @@ from cyclestack.base.jit import Table, entry_point, store
 from cyclestack.base.jit.compiler import host
 from cyclestack.base.jit.language.units import Unit
 from cyclestack.base.progress import on_first_compilation
+from cyclestack.sim.precompiling import all_units
 
 MODULE = """
 from cyclestack.base.jit import I32, Record, Table, compiled
@@ -106,3 +110,30 @@ def test_an_entry_point_refuses_an_array_that_it_would_misread():
     for wrong in (np.arange(4)[::2], np.arange(4, dtype=np.int32), np.zeros((2, 2), np.int64)):
         with pytest.raises(TypeError, match="no contiguous"):
             second(wrong)
+
+
+def test_no_part_of_the_simulator_needs_numba_to_run():
+    units = [each for each in all_units() if each.function.__module__.startswith("cyclestack.")]
+    own = [
+        each for each in units if not each.symbol.startswith("cs_hook")
+    ]  # other tests leave their policies
+    assert len(own) > 100
+    assert [each.symbol for each in own if store.built(each, host.processor())[0]] == []
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 processor")
+def test_every_half_is_widened_even_by_the_oldest_processors():
+    program = """if True:
+        import numpy as np
+        from cyclestack.base.jit import F32, I16, Table, entry_point
+        from cyclestack.base.jit.language.vectors import from_halves, load, store
+        @entry_point
+        def widen(codes: Table[I16], floats: Table[F32]):
+            for start in range(0, len(codes), 32):
+                store(floats, start, from_halves(load(codes, start, 32)))
+        codes, floats = np.arange(1 << 16).astype(np.int16), np.zeros(1 << 16, np.float32)
+        widen(codes, floats)
+        np.testing.assert_array_equal(floats, codes.view(np.float16))
+        np.testing.assert_array_equal(np.signbit(floats), codes < 0)
+    """
+    subprocess.run([sys.executable, "-c", program], env=os.environ | {"NUMBA_CPU_NAME": "x86-64"}, check=True)

@@ -263,7 +263,7 @@ def test_a_sampling_dump_that_was_cut_short_is_refused(dump, tmp_path):
 def test_a_missing_reader_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(nvidia_libraries, "wheel_files", lambda pattern: [])
     (tmp_path / "samples.dat").write_bytes(bytes(44) + b"CUPS")
-    with pytest.raises(MissingToolError, match=r"pip install 'cyclestack\[measure\]'"):
+    with pytest.raises(MissingToolError, match=r"pip install '\.\[measure\]'"):
         read_measurements(tmp_path / "samples.dat")
 
 

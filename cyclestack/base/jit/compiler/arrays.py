@@ -58,6 +58,16 @@ def _view(site: Site, span: Any) -> Any:
     return array_at(site.context, site.builder, site.result, address, [length], stride_bytes)
 
 
+@generates("in_rows", lambda values, _: types.Array(values.dtype, 2, "C"))
+def _in_rows(site: Site, values: Any, columns: Any) -> Any:
+    array, columns = (
+        site.context.make_array(site.kinds[0])(site.context, site.builder, values),
+        site.as_word(1, columns),
+    )
+    address, rows = site.builder.ptrtoint(array.data, WORD), site.builder.udiv(array.nitems, columns)
+    return array_at(site.context, site.builder, site.result, address, [rows, columns])
+
+
 @generates("frozen", lambda values: types.Array(values.dtype, 1, values.layout, readonly=True))
 def _frozen(_: Site, values: Any) -> Any:
     return values

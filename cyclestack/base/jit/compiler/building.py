@@ -22,6 +22,24 @@ from cyclestack.base.jit.language.records import HOST_LINE_BYTES, HOST_PAGE_BYTE
 from cyclestack.base.jit.language.units import Unit
 
 _DATA_WORD, _SHAPE_WORD = 2, 4  # of NumPy's array object
+# Where a processor cannot convert FP16, LLVM calls this function, which Python's process lacks.
+_WIDENING_OF_HALVES = """
+@llvm.compiler.used = appending global [1 x ptr] [ptr @__extendhfsf2], section "llvm.metadata"
+define internal float @__extendhfsf2(half %value) {
+  %code = bitcast half %value to i16
+  %signed = sext i16 %code to i32
+  %shifted = shl i32 %signed, 13
+  %fields = and i32 %shifted, u0x8FFFE000
+  %tiny = bitcast i32 %fields to float
+  %finite = fmul float %tiny, 0x46F0000000000000 ; 2 ** 112, the difference of the biases
+  %exponent = and i32 %signed, u0x7C00
+  %is_special = icmp eq i32 %exponent, u0x7C00
+  %special_bits = or i32 %fields, u0x7F800000
+  %special = bitcast i32 %special_bits to float
+  %result = select i1 %is_special, float %special, float %finite
+  ret float %result
+}
+"""
 _twins: dict[Callable[..., Any], Any] = {}
 
 
@@ -29,6 +47,7 @@ def build(unit: Unit, processor: str) -> tuple[bytes, bool]:
     """Give the object file, and whether it calls helper functions that only Numba has."""
     llvm, machine = host.llvm(), host.target_machine(processor)
     module = _linked(unit).clone()
+    module.link_in(llvm.parse_assembly(_WIDENING_OF_HALVES))
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     options = llvm.create_pipeline_tuning_options(speed_level=3)
     options.loop_vectorization, options.slp_vectorization = True, False

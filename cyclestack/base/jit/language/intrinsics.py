@@ -1,7 +1,7 @@
 """Single instructions of the host, for compiled code. Each body says what the instruction does."""
 
 import threading
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -83,6 +83,12 @@ def exchange(cells: Table[int], value: int) -> int:
     with _UNCOMPILED_ATOMICS:
         held, cells[0] = int(cells[0]), value
         return held
+
+
+@intrinsic
+def in_rows(values: Table[int], columns: int) -> Grid[int]:
+    """For `reshape`, a run would have to import Numba."""
+    return cast(Grid[int], as_array(values).reshape(-1, columns))
 
 
 @intrinsic
