@@ -9,6 +9,7 @@ import numpy as np
 
 from cyclestack.base.errors import InputError
 from cyclestack.base.jit import Array, as_array, zeros
+from cyclestack.base.jit.language.marks import CHECKS_BOUNDS
 from cyclestack.isa.analysis import cfg
 from cyclestack.isa.analysis.loops import is_clock
 from cyclestack.isa.analysis.ordering import Order, ordering_of
@@ -128,7 +129,7 @@ def decode(
     With `skipping` the asynchronous multiplies are not computed, and with an `outline` little is, so then the
     pass must be a trial.
     """
-    if not _stop.is_built:  # a first run, so spare later kernels the wait for their own instructions
+    if not (CHECKS_BOUNDS or _stop.is_built):  # a first run, so spare later kernels the wait for their own
         compile_handlers()
     kernel = environment.kernel
     assembly = Assembly(environment)

@@ -33,7 +33,8 @@ def store(target: Table[Any] | Grid[Any], start: int, values: Vector) -> None:
 def gather(source: Table[Any], offsets_bytes: Table[int], first: int, count: int, width: int) -> Vector:
     """Take `width` elements at each of `count` offsets, from the `first` on. Both numbers are constants."""
     starts = as_array(offsets_bytes)[first : first + count] // source.itemsize
-    return np.take(as_array(source), (starts[:, None] + np.arange(width)).ravel())
+    places: Array = (starts[:, None] + np.arange(width)).ravel()
+    return as_array(source)[places]
 
 
 @intrinsic
