@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import time
 import zlib
@@ -15,10 +16,11 @@ from platformdirs import user_cache_path
 
 KEPT_DAYS = 30
 _CHECKSUM_BYTES = 4
+# NUMBA_CACHE_DIR may hold a folder of the user's with our name, so only what is named like this is deleted.
+_ENTRY_NAME = re.compile(r"([\w-]+[-_])?[0-9a-f]{20}([0-9a-f]{20})?(\.[\w-]+\.o|\.lark)?")
 
 
 def cache_folder() -> Path:
-    """All that lies in it is ours, and may be deleted."""
     chosen = os.environ.get("NUMBA_CACHE_DIR")
     return (Path(chosen, "cyclestack") if chosen else user_cache_path("cyclestack")).absolute()
 
@@ -69,7 +71,7 @@ def prune() -> None:
     oldest = time.time() - KEPT_DAYS * 24 * 3600
     for entry in cache_folder().glob("*"):
         with suppress(OSError):  # another process may be pruning too
-            if entry.lstat().st_mtime < oldest:
+            if _ENTRY_NAME.fullmatch(entry.name) and entry.lstat().st_mtime < oldest:
                 shutil.rmtree(entry) if entry.is_dir() and not entry.is_symlink() else entry.unlink()
 
 

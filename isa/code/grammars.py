@@ -1,6 +1,6 @@
 """What the SASS and PTX parsers share."""
 
-import zlib
+import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from importlib.resources import files
@@ -33,7 +33,8 @@ class _NestingLimit(PostLex):
 def build_parser(grammar: str, starts: Sequence[str], builder: Transformer[Any, Any]) -> Lark:
     """Build an LALR parser that calls `builder` as it reduces, so that no deep tree is ever walked."""
     text = files("cyclestack.isa").joinpath(grammar).read_text(encoding="utf-8")
-    tables = cache_folder() / f"{Path(grammar).stem}-{zlib.crc32(repr((text, starts)).encode()):08x}.lark"
+    digest = hashlib.sha256(repr((text, starts)).encode()).hexdigest()[:20]
+    tables = cache_folder() / f"{Path(grammar).stem}-{digest}.lark"
     with suppress(OSError):  # Lark does without a file that it cannot read or write
         tables.parent.mkdir(parents=True, exist_ok=True)
     note_use(tables)

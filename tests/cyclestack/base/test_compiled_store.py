@@ -82,15 +82,22 @@ def test_without_a_writable_cache_it_still_compiles(folder):
     assert remembered("text", 1, lambda: "made") == "made"
 
 
-def test_pruning_takes_what_is_unused_and_nothing_outside_the_folder(folder):
-    files = [folder / "old", folder / "used", folder.parent / "others"]
-    for file in files:
+def test_pruning_takes_what_is_unused_and_nothing_of_the_users(folder):
+    unit, used = store.file_name(unit_of(MODULE), "x86-64-v3"), folder / f"listing-{'b' * 40}"
+    old = [
+        folder / unit,
+        folder / ("c" * 20),
+        folder / f"listing-{'a' * 40}",
+        folder / f"suite-gemm-ampere-{'a' * 20}",
+    ]
+    others = [folder / "README.md", folder / "base", folder.parent / unit]
+    for file in (*old, used, *others):
         keep(file, b"x")
-    for file in files:
+    for file in (*old, used, *others):
         os.utime(file, (0, time.time() - (KEPT_DAYS + 1) * 24 * 3600))
-    assert read_entry(folder / "used") == b"x"
+    assert read_entry(used) == b"x"
     prune()
-    assert [file.exists() for file in files] == [False, True, True]
+    assert [file for file in (*old, used, *others) if file.exists()] == [used, *others]
 
 
 def test_text_is_remembered_by_its_inputs_and_for_its_owner_alone(folder):

@@ -17,7 +17,7 @@ from cyclestack.base.jit.compiler import host, numba_internals, scalars, vectors
 from cyclestack.base.jit.compiler.arrays import array_at
 from cyclestack.base.jit.compiler.generators import WORD, register
 from cyclestack.base.jit.language.fingerprints import names_in
-from cyclestack.base.jit.language.marks import How, how_compiled
+from cyclestack.base.jit.language.marks import CHECKS_BOUNDS, How, how_compiled
 from cyclestack.base.jit.language.records import HOST_LINE_BYTES, HOST_PAGE_BYTES, Grid, Table, dtype_of
 from cyclestack.base.jit.language.units import Unit
 
@@ -49,8 +49,8 @@ def build(unit: Unit, processor: str) -> tuple[bytes, bool]:
     module = _linked(unit).clone()
     module.link_in(llvm.parse_assembly(_WIDENING_OF_HALVES))
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    options = llvm.create_pipeline_tuning_options(speed_level=3)
-    options.loop_vectorization, options.slp_vectorization = True, False
+    options = llvm.create_pipeline_tuning_options(speed_level=host.OPTIMISATION)
+    options.loop_vectorization, options.slp_vectorization = not CHECKS_BOUNDS, False
     passes = llvm.create_pass_builder(machine, options)
     passes.getModulePassManager().run(module, passes)
     lacking = [each.name for each in (*module.functions, *module.global_variables) if each.is_declaration]

@@ -6,6 +6,8 @@ import threading
 from functools import cache
 from typing import Any
 
+from cyclestack.base.jit.language.marks import CHECKS_BOUNDS
+
 # The levels of x86-64, best first, each with what tells it. Code for one runs on any processor of that level.
 _LEVELS = {
     "x86-64-v4": ("avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"),
@@ -13,6 +15,7 @@ _LEVELS = {
     "x86-64": (),
 }
 
+OPTIMISATION = 1 if CHECKS_BOUNDS else 3  # checked code runs for less time than it takes to compile
 _LOADING = threading.Lock()
 
 
@@ -47,7 +50,7 @@ def target_machine(name: str) -> Any:
     """LLVM would keep to half of an AVX-512 register, as the first processors with those were slow."""
     features = "-prefer-256-bit" if name == "x86-64-v4" else ""
     target = llvm().Target.from_triple(llvm().get_process_triple())
-    return target.create_target_machine(name, features, opt=3, jit=True)
+    return target.create_target_machine(name, features, opt=OPTIMISATION, jit=True)
 
 
 @cache
