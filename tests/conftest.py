@@ -13,6 +13,7 @@ THOROUGH = (
     r"test_the_whole_answer_is_on_the_first_screen.*1280",
     r"(?!test_back_and_reload).*[\[-]firefox[-\]]",
     r"test_a_hand_off_costs.*by_flag-(t4|h100|rtx5070ti)",
+    r"test_a_profile_is_that_of_one_thread.*(transpose|bitonic)",
     r"test_a_killed_driver_repeats_no_finished_point",
     r"test_a_walkthrough_runs.*(more L2|lose counts)",
     r"test_cooperative_groups_and_libcudacxx.*sm_(75|120)",
