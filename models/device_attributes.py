@@ -53,13 +53,17 @@ def _fp32_slowdown(preset: Gpu, texts: Mapping[str, str]) -> int | None:
     return None if name is None or preset_named(name) == preset.name else 2 if "GeForce RTX" in name else 1
 
 
+def _working_slices(preset: Gpu, numbers: Mapping[str, float]) -> int:
+    """The attribute counts disabled slices too; the cache's size tells how many work. 0 if it is missing."""
+    slices = int(numbers.get(_ATTRIBUTE + "l2s_count", 0))
+    working = round(numbers.get(_ATTRIBUTE + "l2_cache_size", 0) * preset.l2.slices / preset.l2.size_bytes)
+    return working if slices / 2 < working < slices else slices
+
+
 def _memory_shape(preset: Gpu, numbers: Mapping[str, float]) -> dict[str, object]:
     values: dict[str, object] = {}
-    if slices := numbers.get(_ATTRIBUTE + "l2s_count"):
-        # The attribute counts disabled slices too; the cache's size tells how many work.
-        slice_bytes = preset.l2.size_bytes / preset.l2.slices
-        working = round(numbers.get(_ATTRIBUTE + "l2_cache_size", 0) / slice_bytes)
-        values["l2.slices"] = working if slices / 2 < working < slices else int(slices)
+    if slices := _working_slices(preset, numbers):
+        values["l2.slices"] = slices
     if bus_bits := numbers.get(_ATTRIBUTE + "global_memory_bus_width"):
         values["dram.channels"] = max(round(preset.dram.channels * bus_bits / preset.dram.bus_bits), 1)
         values["dram.inline_ecc"] = (
@@ -82,19 +86,32 @@ def _shared_memory(preset: Gpu, numbers: Mapping[str, float]) -> dict[str, objec
 
 
 def _clocks(preset: Gpu, numbers: Mapping[str, float]) -> dict[str, object]:
-    def measured_mhz(unit: str) -> float:
-        return numbers.get(f"{unit}__cycles_elapsed.avg.per_second", 0) / 1e6
-
     # A profile's clock is already the one that the board held.
     values: dict[str, object] = {"power.locked_clock": True}
-    if sm_mhz := measured_mhz("gpc") or measured_mhz("sm") or numbers.get(_ATTRIBUTE + "clock_rate", 0) / 1e3:
+    held_mhz = _measured_mhz(numbers, "gpc") or _measured_mhz(numbers, "sm")
+    if sm_mhz := held_mhz or numbers.get(_ATTRIBUTE + "clock_rate", 0) / 1e3:
         values["clock_mhz"] = sm_mhz
-        if measured_mhz("lts"):
-            values["l2.clock_ratio"] = measured_mhz("lts") / sm_mhz
+        if l2_mhz := _measured_mhz(numbers, "lts") or _l2_mhz_from_rates(preset, numbers):
+            values["l2.clock_ratio"] = l2_mhz / sm_mhz
     rated_mhz = numbers.get(_ATTRIBUTE + "memory_clock_rate", 0) / 1e3
-    if dram_mhz := measured_mhz("dram") or rated_mhz:
+    if dram_mhz := _measured_mhz(numbers, "dram") or rated_mhz:
         values["dram.clock_mhz"] = dram_mhz
         # DRAM timings are counted in its own cycles. This also cancels the low reading
         # that all clocks of a very short kernel share.
         values["dram.latency_ns"] = preset.dram.latency_ns * (rated_mhz or dram_mhz) / dram_mhz
     return values
+
+
+def _measured_mhz(numbers: Mapping[str, float], unit: str) -> float:
+    """Most sections give a unit's cycles, and only some their rate. 0 if the profile has neither."""
+    name, duration_ns = f"{unit}__cycles_elapsed", numbers.get("gpu__time_duration.sum")
+    if per_second := numbers.get(f"{name}.avg.per_second"):
+        return per_second / 1e6
+    cycles = numbers.get(f"{name}.avg") or numbers.get(f"{name}.max", 0)
+    return 1e3 * cycles / duration_ns if duration_ns else 0
+
+
+def _l2_mhz_from_rates(preset: Gpu, numbers: Mapping[str, float]) -> float:
+    """Older profiles lack L2's cycles, but give its sectors both by the second and by the cycle."""
+    per_cycle = numbers.get("lts__t_sectors.avg.per_cycle_elapsed", 0) * _working_slices(preset, numbers)
+    return numbers.get("lts__t_sectors.sum.per_second", 0) / per_cycle / 1e6 if per_cycle else 0

@@ -177,6 +177,26 @@ def test_a_profile_gives_its_rated_clock_and_its_shared_memory(tmp_path):
     assert orin.l1.carveouts_bytes == load_gpu("a100").l1.carveouts_bytes
 
 
+@pytest.mark.parametrize(
+    "clocks",
+    [
+        {"gpc__cycles_elapsed.avg.per_second": 6e8, "lts__cycles_elapsed.avg.per_second": 9e8},
+        {"gpc__cycles_elapsed.max": 6000, "lts__cycles_elapsed.avg": 9000},
+        {
+            "sm__cycles_elapsed.avg": 6000,
+            "lts__t_sectors.sum.per_second": 0.25 * 80 * 9e8,
+            "lts__t_sectors.avg.per_cycle_elapsed": 0.25,
+        },
+    ],
+    ids=["rates", "cycles", "sectors"],
+)
+def test_a_profile_gives_its_clocks_in_whichever_form_it_has_them(tmp_path, clocks):
+    device = {"compute_capability_major": 8, "clock_rate": 1_410_000, "l2s_count": 80}
+    metrics = {f"device__attribute_{name}": value for name, value in device.items()} | clocks
+    gpu = load_gpu(written(tmp_path, "raw.csv", raw_page(metrics | {"gpu__time_duration.sum": 10_000})))
+    assert (gpu.clock_mhz, gpu.l2.clock_ratio) == pytest.approx((600, 1.5))
+
+
 def test_a_profiled_gpu_is_as_the_profiler_had_it(tmp_path):
     gpu = refined(tmp_path)
     assert gpu.power.locked_clock and gpu.launch.isolated
