@@ -205,6 +205,7 @@ class LsuSpec(_Spec, frozen=True):
     entry_cycles: Cycles  # from issue to the head of an empty queue
     operand_release_cycles: Cycles  # from there until the source registers are free
     backlog_cycles: ExtraCycles  # how far the front may run ahead of the data banks
+    tag_backlog_cycles: ExtraCycles  # the same after an access to L1, whose tags have a queue behind them
     pipeline_cycles: Annotated[int, Field(ge=0, le=7)]  # of a hit's latency, spent before the banks are done
     mbarrier_latency_cycles: Annotated[int, Field(ge=8, le=100_000)]  # of SYNCS
     try_wait_cycles: Cycles  # after which a wait for an mbarrier's phase gives up
@@ -256,6 +257,7 @@ class L1Spec(_Spec, frozen=True):
     store_merge_cycles: ExtraCycles  # for which a store that is sent can still take in others
     store_drain_cycles: ExtraCycles  # from when a store has passed the port until its warp may leave
     pending_stores: Annotated[int, Field(ge=1, le=MAX_PENDING_LINES)]
+    held_stores: Annotated[int, Field(ge=0, le=MAX_PENDING_LINES)]  # of those, that wait inside the SM
     request_cycles: Annotated[float, Field(ge=0.5, le=1000)]  # per packet or stored sector sent to L2
     reply_bytes_per_cycle: Rate
 
@@ -281,6 +283,7 @@ class L2Spec(_Spec, frozen=True):
     clock_ratio: Annotated[float, Field(ge=0.1, le=10)]  # L2 and crossbar clock over the SM clock
     slice_bytes_per_l2_cycle: Rate
     latency_l2_cycles: Annotated[int, Field(ge=80, le=100_000)]  # what a hit adds to l1.latency_cycles
+    gpc_share: Annotated[float, Field(ge=0, le=1)]  # of that, on the way through the GPC, at the SM's clock
     miss_l2_cycles: ExtraCycles  # what a miss adds, besides dram.latency_ns
     latency_spread: Annotated[float, Field(ge=0, le=0.5)]  # near and far slices differ by up to this share
     far_latency_l2_cycles: ExtraCycles  # what the other partition adds
@@ -288,6 +291,11 @@ class L2Spec(_Spec, frozen=True):
     write_packet_l2_cycles: Annotated[int, Field(ge=1, le=64)]  # the least that a write takes of a slice
     counts_write_backs: bool  # as hits, in Nsight Compute's metrics
     home_bytes: Interleave  # consecutive bytes that belong to one partition
+
+    @property
+    def latency_cycles(self) -> float:
+        """What a hit adds, in the SM's cycles."""
+        return self.latency_l2_cycles * (self.gpc_share + (1 - self.gpc_share) / self.clock_ratio)
 
     @model_validator(mode="after")
     def _slices_hold_a_set(self) -> Self:

@@ -128,7 +128,7 @@ def _plateaus(folder: Path, name: str, board: Board) -> Mapping[str, _Plateau]:
         # by latency, so the triad stands for traffic in both directions.
         init, triad = (max(row[column] for row in rows) for column in (0, 3))
         found["DRAM write bandwidth"] = init, partial(_dram_rate, board, "write"), [Needs.DRAM_TRAFFIC]
-        found["DRAM mixed bandwidth"] = triad, partial(_dram_rate, board, "copy"), [Needs.DRAM_TRAFFIC]
+        found["DRAM mixed bandwidth"] = triad, partial(_dram_rate, board, "triad"), [Needs.DRAM_TRAFFIC]
     return found
 
 
@@ -170,6 +170,7 @@ def _l2_rate(board: Board, gpu: Gpu) -> float:
     return board.gb_per_s(_SM_DIVISOR, _cycles_per_unit(short, long, part))
 
 
-def _dram_rate(board: Board, kind: Literal["write", "copy"], gpu: Gpu) -> float:
-    short, long = (dram_bandwidth(kind, mib * MIB) for mib in (3, 9))
+def _dram_rate(board: Board, kind: Literal["write", "triad"], gpu: Gpu) -> float:
+    stream_bytes = 3 * MIB if kind == "write" else 3 * MIB // 2
+    short, long = (dram_bandwidth(kind, times * stream_bytes) for times in (1, 3))
     return board.gb_per_s(_SM_DIVISOR, _cycles_per_unit(short, long, board.describe(gpu, MIB, _SM_DIVISOR)))

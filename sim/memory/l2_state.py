@@ -97,7 +97,7 @@ def set_up_l2(l2: L2, gpu: Gpu, share: float, plugs: Table[Plug], storage: Stora
     l2.packet_ticks = as_ticks(l2_cycle)
     l2.write_packet_ticks = spec.write_packet_l2_cycles * l2.packet_ticks
     l2.latency_cycles = shortest_reply_cycles(gpu)
-    l2.spread_cycles = round(2 * spec.latency_l2_cycles * spec.latency_spread / spec.clock_ratio) + 1
+    l2.spread_cycles = round(2 * spec.latency_cycles * spec.latency_spread) + 1
     l2.far_latency_cycles = round(spec.far_latency_l2_cycles / spec.clock_ratio)
     l2.atomic_ticks = as_ticks(spec.atomic_l2_cycles / spec.clock_ratio)
     l2.coalescer.span_sms = gpu.tma.joining_sms * spec.partitions
@@ -112,7 +112,7 @@ def slices_per_partition(gpu: Gpu, share: float) -> int:
 
 
 def shortest_reply_cycles(gpu: Gpu) -> int:
-    return round(gpu.l2.latency_l2_cycles * (1 - gpu.l2.latency_spread) / gpu.l2.clock_ratio)
+    return round(gpu.l2.latency_cycles * (1 - gpu.l2.latency_spread))
 
 
 @inlined

@@ -5,6 +5,7 @@ room for the blocks of the launch that is being dispatched as soon as it has any
 """
 
 from cyclestack.base.jit import Int8, Record, Table, compiled, inlined, table
+from cyclestack.base.jit.language.hashing import scramble
 from cyclestack.models.gpu import MAX_BLOCKS_PER_SM, MAX_SCHEDULERS
 
 
@@ -44,8 +45,10 @@ def reserve_block(allocator: Allocator) -> bool:
         first = (allocator.next_scheduler + offset) % schedulers
         if _fits(allocator, first):
             _take(allocator, first, 1)
-            # Successive blocks start on different schedulers, or their stragglers would all sit on one.
-            allocator.next_scheduler = (first + (wanted.warps % schedulers or 1)) % schedulers
+            # A block that leaves the schedulers even gives the next no order to follow. On silicon, the
+            # stragglers of reductions neither share one scheduler nor spread evenly.
+            step = wanted.warps % schedulers or scramble(allocator.reserved + 1)
+            allocator.next_scheduler = (first + step) % schedulers
             allocator.first_schedulers[allocator.reserved % MAX_BLOCKS_PER_SM] = first
             allocator.reserved += 1
             return True

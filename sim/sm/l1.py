@@ -20,7 +20,7 @@ from cyclestack.base.jit import (
     table,
     zeros,
 )
-from cyclestack.base.jit.language.intrinsics import count_bits
+from cyclestack.base.jit.language.intrinsics import count_bits, pick, remainder
 from cyclestack.models.gpu import MAX_PENDING_LINES, Gpu
 from cyclestack.sim.clocking.units import NEVER, TICKS, as_ticks
 from cyclestack.sim.ledger.event_log import EventLog
@@ -35,6 +35,7 @@ from cyclestack.sim.memory.crossbar import (
     Reply,
     send,
 )
+from cyclestack.sim.memory.l2_state import shortest_reply_cycles
 from cyclestack.sim.memory.lines import SECTOR_MASK, are_whole
 from cyclestack.sim.memory.tags import Cache, shape_cache
 from cyclestack.sim.policies.plug import (
@@ -47,7 +48,15 @@ from cyclestack.sim.policies.plug import (
     is_in_use,
 )
 from cyclestack.sim.sm.code import ATOMIC, REDUCE, STORE
-from cyclestack.sim.sm.mshrs import Mshrs, await_line, await_prefetch, has_free_mshr, is_pending, note_reply
+from cyclestack.sim.sm.mshrs import (
+    Mshrs,
+    await_line,
+    await_prefetch,
+    has_free_mshr,
+    is_pending,
+    mshr_of,
+    note_reply,
+)
 from cyclestack.sim.sm.ops import Op
 
 
@@ -69,6 +78,8 @@ class L1Timing(Record):
     min_store_packets: int
     store_merge_cycles: int
     pending_stores: int
+    held_stores: int
+    trip_cycles: int  # to the nearest slice and back
     is_watched: int  # by any policy
     plugs: Span[Plug]
 
@@ -88,9 +99,11 @@ class L1(Record):
     hints: int
     port_free_ticks: int
     store_credit: int
+    held_until: int  # the last store waits so long for room in the crossbar, and all else behind it
     unanswered_stores: int
     mshrs: Mshrs
     store_acknowledgements: Table[int] = table(MAX_PENDING_LINES)  # when each credit comes back
+    earliest_acknowledgements: Table[int] = table(MAX_PENDING_LINES)  # by then the true one is known
 
 
 def set_up_l1(caches: Array, gpu: Gpu, plugs: Table[Plug], storage: Storage) -> None:
@@ -100,6 +113,8 @@ def set_up_l1(caches: Array, gpu: Gpu, plugs: Table[Plug], storage: Storage) -> 
     timing.lines_per_cycle, timing.port_queue_cycles = spec.lines_per_cycle, spec.port_queue_cycles
     timing.request_ticks, timing.min_store_packets = as_ticks(spec.request_cycles), spec.min_store_packets
     timing.store_merge_cycles, timing.pending_stores = spec.store_merge_cycles, spec.pending_stores
+    timing.held_stores = min(spec.held_stores, spec.pending_stores // 2)
+    timing.trip_cycles = shortest_reply_cycles(gpu)
     watchers = (
         is_in_use(plugs[L1_REPLACEMENT]),
         is_in_use(plugs[L1_PREFETCHER]),
@@ -120,6 +135,11 @@ def port_opens(l1: L1) -> int:
 
 
 @inlined
+def last_store_leaves(l1: L1) -> int:
+    return max(l1.port_free_ticks // TICKS, l1.held_until)
+
+
+@inlined
 def blocked_until(l1: L1, op: Op) -> int:
     """Give the cycle from which an op has the port and the credit for its next line."""
     free = port_opens(l1)
@@ -132,7 +152,7 @@ def blocked_until(l1: L1, op: Op) -> int:
 def has_store_credits(l1: L1) -> bool:
     """Say whether a cycle's stores can go without one of the acknowledgements that are still unknown."""
     timing = follow(l1.timing)
-    return l1.unanswered_stores + timing.lines_per_cycle < timing.pending_stores
+    return l1.unanswered_stores + timing.lines_per_cycle + timing.held_stores < timing.pending_stores
 
 
 @inlined
@@ -187,6 +207,8 @@ def _expect(l1: L1, way: L1Way, sectors: int) -> None:
 def read_sectors(l1: L1, op: Op, line: int, sectors: int, now: int) -> int:
     use_port(l1, 1, now)
     ticket = await_line(l1.mshrs, op, NEVER, count_bits(sectors), NONE)
+    if l1.held_until > now:
+        mshr_of(l1.mshrs, ticket).earliest_reply = l1.held_until + follow(l1.timing).trip_cycles
     send_request(l1, op, READ, ticket, line, sectors, now)
     return ticket
 
@@ -202,7 +224,7 @@ def store_sectors(l1: L1, way: L1Way, op: Op, touched: int, now: int) -> int:
         least = 1 if are_whole(touched) else timing.min_store_packets
         use_port(l1, max(count_bits(sectors), least), now)
         way.unsent, way.sent_at = sectors, l1.port_free_ticks // TICKS + timing.store_merge_cycles
-        kind, credit = WRITE, _take_store_credit(l1)
+        kind, credit = WRITE, _take_store_credit(l1, now)
     send_request(l1, op, kind, credit, way.line, touched, now)
     return hits
 
@@ -214,7 +236,7 @@ def update_sectors(l1: L1, op: Op, line: int, sectors: int, now: int) -> None:
     if op.action == ATOMIC:
         kind, slot = FETCH_AND_UPDATE, await_line(l1.mshrs, op, NEVER, count_bits(sectors), NONE)
     else:
-        kind, slot = UPDATE, _take_store_credit(l1)
+        kind, slot = UPDATE, _take_store_credit(l1, now)
     send_request(l1, op, kind, slot, line, sectors, now)
 
 
@@ -224,10 +246,14 @@ def use_port(l1: L1, packets: int, now: int) -> None:
 
 
 @inlined
-def _take_store_credit(l1: L1) -> int:
-    """Credits are used in turn."""
-    credit = l1.store_credit
+def _take_store_credit(l1: L1, now: int) -> int:
+    """Credits are used in turn. The last few only let a store wait in the SM for one of the others."""
+    credit, timing = l1.store_credit, follow(l1.timing)
+    awaited = remainder(credit + timing.held_stores, timing.pending_stores)
+    earliest = l1.earliest_acknowledgements[awaited]
+    l1.held_until = max(l1.held_until, pick(earliest > now, earliest, l1.store_acknowledgements[awaited]))
+    l1.earliest_acknowledgements[credit] = now + timing.trip_cycles
     l1.store_acknowledgements[credit] = NEVER
     l1.unanswered_stores += 1
-    l1.store_credit = credit + 1 if credit + 1 < follow(l1.timing).pending_stores else 0
+    l1.store_credit = credit + 1 if credit + 1 < timing.pending_stores else 0
     return credit

@@ -46,7 +46,7 @@ from cyclestack.sim.sm.code import (
     TEXTURE_QUEUE,
 )
 from cyclestack.sim.sm.copy_engine import accept_commit, accept_copy, copies_due, step_copies
-from cyclestack.sim.sm.l1 import blocked_until, send_request
+from cyclestack.sim.sm.l1 import blocked_until, last_store_leaves, send_request
 from cyclestack.sim.sm.l1_lookup import access_lines
 from cyclestack.sim.sm.mshrs import await_line, first_due, has_free_mshr, take_return
 from cyclestack.sim.sm.op_queue import dequeue, next_op_due
@@ -144,9 +144,8 @@ def _work_on_op(sm: Sm, op: Op, now: int) -> int:
     lsu.op = NONE
     if not (is_handed_over or op.lines_awaited) and (not op.is_ordered or _settle(sm, op, now)):
         _complete(sm, op, now)
-    lsu.front_free = max(
-        now + timing.lsu_interval_cycles, lsu.data_free_ticks // TICKS - timing.backlog_cycles
-    )
+    backlog_cycles = pick(op.lines, timing.tag_backlog_cycles, timing.backlog_cycles)
+    lsu.front_free = max(now + timing.lsu_interval_cycles, lsu.data_free_ticks // TICKS - backlog_cycles)
     return now
 
 
@@ -298,7 +297,7 @@ def _complete(sm: Sm, op: Op, now: int) -> None:
     resolve_scoreboard(sm, scheduler, warp, static.write_barrier, done, op.blame, op.place)
     is_sent = (static.action == STORE) | (static.action == REDUCE)
     if is_sent and op.lines:
-        done = max(done, sm.l1.port_free_ticks // TICKS + timing.store_drain_cycles)
+        done = max(done, last_store_leaves(sm.l1) + timing.store_drain_cycles)
     drains_last = (done > warp.drain_end) | is_sent
     warp.drain_blame = pick(drains_last, op.blame, warp.drain_blame)
     warp.drain_place, warp.drain_end = (

@@ -24,6 +24,7 @@ _NO_RETURN = (1 << 63) - 1
 class Mshr(Record):
     ticket: int
     due: int
+    earliest_reply: int
     behind: Int16
     following: Int16
     op: Int16  # NONE for a prefetch
@@ -94,7 +95,7 @@ def _enter(mshrs: Mshrs, op: int, queue: int, reply_at: int, sectors: int, behin
     entry.ticket, entry.op, entry.queue, entry.sectors = mshrs.tickets + slot, op, queue, sectors
     entry.due, entry.following, entry.missed_l2, entry.is_timed = reply_at, NONE, 0, 0
     entry.behind = NONE if behind == NONE else behind % MAX_PENDING_LINES
-    entry.follows_untimed = 0
+    entry.follows_untimed = entry.earliest_reply = 0
     if mshrs.heads[queue] == NONE:
         mshrs.heads[queue] = slot
     else:
@@ -119,7 +120,7 @@ def _take_slot(mshrs: Mshrs) -> int:
 @inlined
 def note_reply(mshrs: Mshrs, slot: int, reply_at: int, missed_l2: int) -> None:
     entry = mshrs.entries[slot]
-    entry.due, entry.missed_l2 = reply_at, missed_l2
+    entry.due, entry.missed_l2 = max(reply_at, entry.earliest_reply), missed_l2
 
 
 @inlined

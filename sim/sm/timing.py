@@ -31,6 +31,7 @@ class SmTiming(Record):
     lsu_interval_cycles: int
     operand_release_cycles: int
     backlog_cycles: int
+    tag_backlog_cycles: int
     pipeline_cycles: int
     wavefront_ticks: int
     write_back_ticks: int
@@ -61,4 +62,5 @@ def set_up_timing(timing: SmTiming, gpu: Gpu) -> None:
     timing.reply_ticks = as_ticks(SECTOR_BYTES / l1.reply_bytes_per_cycle)
     timing.texture_queue_entries, timing.return_queues = lsu.texture_queue_entries, l1.return_queues
     timing.try_wait_cycles, timing.async_entries = lsu.try_wait_cycles, lsu.async_entries
+    timing.tag_backlog_cycles = lsu.tag_backlog_cycles
     set_up_tensor_timing(timing.tensor, gpu)

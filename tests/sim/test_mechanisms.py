@@ -1,9 +1,13 @@
 """Mechanisms that the residuals against silicon called for, each where the answer is known."""
 
+import numpy as np
 import pytest
 from timed import count, lane_addresses, op, small_gpu, stack, states, timed, warm_gpu
 
+from cyclestack.base.jit import zeros
 from cyclestack.isa.code.sizes import LINE_BYTES
+from cyclestack.models.gpu import MAX_BLOCKS_PER_SM
+from cyclestack.sim.sm.allocation import Allocator, reserve_block
 
 LOAD = op("LDG.E R8, [R2.64]", stall=2, wait="1", write=1)
 
@@ -127,3 +131,58 @@ def test_an_a100_counts_a_write_back_as_a_hit():
         for each in (True, False)
     )
     assert counting.metrics["lts__t_sectors.sum"] - other.metrics["lts__t_sectors.sum"] == 4 * (48 - 16)
+
+
+@pytest.mark.parametrize(("share", "trip_cycles"), [(0, 100), (0.5, 150), (1, 200)])
+def test_a_quicker_l2_shortens_only_its_own_part_of_a_trip(share, trip_cycles):
+    gpu = warm_gpu(l2__clock_ratio=2, l2__gpc_share=share, l2__latency_l2_cycles=200)
+    load = op("LDG.E.STRONG.GPU R8, [R2.64]", stall=2, wait="1", write=1)
+    short, long = (timed([*lane_addresses(0), *[load] * n], gpu).cycles for n in (8, 16))
+    assert (long - short) / 8 == gpu.l1.latency_cycles + trip_cycles
+
+
+def behind_stores(stores, following, held, reason):
+    """Eight credits, of which `held` only let a store wait in the SM."""
+    gpu = warm_gpu(l1__pending_stores=8, l1__held_stores=held, l2__latency_l2_cycles=1000)
+    storing = [op(f"STG.E [R2.64+{128 * n:#x}], R0") for n in range(stores)]
+    warming = [op("LDG.E.STRONG.GPU R8, [R2.64+0x1000]", stall=2, write=1), op("NOP", wait="1")]
+    profile = timed([*lane_addresses(0), *warming, *storing, *following], gpu)
+    return states(profile, "")[reason]
+
+
+@pytest.mark.parametrize(("stores", "trips"), [(4, 0), (5, 1)])
+@pytest.mark.parametrize(
+    ("following", "reason"),
+    [
+        ([], "drain"),
+        (
+            [op("LDG.E.STRONG.GPU R8, [R2.64+0x1000]", stall=2, write=1), op("NOP", wait="1")],
+            "long_scoreboard",
+        ),
+    ],
+    ids=["its warp's exit", "a load"],
+)
+def test_a_store_that_the_crossbar_has_no_room_for_holds_up(stores, trips, following, reason):
+    added = behind_stores(stores, following, 4, reason) - behind_stores(stores, following, 0, reason)
+    assert added == pytest.approx(1000 * trips, abs=30)
+
+
+def test_a_miss_goes_out_while_earlier_hits_wait_for_the_data_banks():
+    def cycles(backlog_cycles):
+        gpu = warm_gpu(lsu__tag_backlog_cycles=backlog_cycles, l2__latency_l2_cycles=1000)
+        hits = [op("LDG.E R9, [R2.64]")] * 8  # each has 32 lines in one bank
+        miss = [op("LDG.E R8, [R2.64+0x8000]", stall=2, wait="1", write=1), op("NOP", wait="1")]
+        return timed([*lane_addresses(128), LOAD, op("NOP", wait="1"), *hits, *miss], gpu).cycles
+
+    assert cycles(32) - cycles(96) == 64
+
+
+def test_the_first_warps_of_even_blocks_go_to_the_schedulers_alike_but_in_no_order():
+    allocator = zeros(Allocator)[0]
+    allocator.schedulers, allocator.wanted.warps, allocator.spare_blocks = 4, 8, 1000
+    allocator.spare_warps[:] = 2000
+    firsts = []
+    while reserve_block(allocator):
+        firsts.append(allocator.first_schedulers[len(firsts) % MAX_BLOCKS_PER_SM])
+    assert np.bincount(firsts) == pytest.approx([250] * 4, abs=40)
+    assert np.bincount(np.diff(firsts) % 4) == pytest.approx([250] * 4, abs=40)

@@ -13,7 +13,7 @@ from cyclestack.sim.engine.engine import quanta_of
 pytestmark = needs_toolkit
 
 A100 = load_gpu("a100")
-L2_TRIP_CYCLES = A100.l1.latency_cycles + A100.l2.latency_l2_cycles / A100.l2.clock_ratio
+L2_TRIP_CYCLES = A100.l1.latency_cycles + A100.l2.latency_cycles
 
 
 def running_cycles(profile):

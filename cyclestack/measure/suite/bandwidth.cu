@@ -43,3 +43,10 @@ extern "C" __global__ void dram_copy(const uint4 *data, uint4 *out) {
   const unsigned index = blockIdx.x * blockDim.x + threadIdx.x;
   out[index] = data[index];
 }
+
+// Three streams in, which follow each other in `data`, and one out.
+extern "C" __global__ void dram_triad(const uint4 *data, uint4 *out) {
+  const unsigned index = blockIdx.x * blockDim.x + threadIdx.x, stream = gridDim.x * blockDim.x;
+  const uint4 a = data[index], b = data[stream + index], c = data[2 * stream + index];
+  out[index] = {a.x * b.x + c.x, a.y * b.y + c.y, a.z * b.z + c.z, a.w * b.w + c.w};
+}

@@ -88,13 +88,14 @@ def cache_bandwidth(
     return Benchmark(name, _FOLDER / "bandwidth.cu", launch, work, "byte")
 
 
-def dram_bandwidth(kind: Literal["read", "write", "copy"], buffer_bytes: int) -> Benchmark:
-    """One pass over buffers of the given size."""
+def dram_bandwidth(kind: Literal["read", "write", "copy", "triad"], buffer_bytes: int) -> Benchmark:
+    """One pass over streams of the given size."""
     blocks = max(buffer_bytes // (_BLOCK_THREADS * _LANE_BYTES), 1)
     size_bytes = blocks * _BLOCK_THREADS * _LANE_BYTES
-    data, out = _buffer("data", size_bytes), _buffer("out", 4 if kind == "read" else size_bytes)
-    launch = _launch(f"dram_{kind}", blocks, _BLOCK_THREADS, *([out] if kind == "write" else [data, out]))
-    work = size_bytes * (2 if kind == "copy" else 1)
+    reads, writes = {"read": (1, 0), "write": (0, 1), "copy": (1, 1), "triad": (3, 1)}[kind]
+    data, out = _buffer("data", reads * size_bytes), _buffer("out", writes * size_bytes or 4)
+    launch = _launch(f"dram_{kind}", blocks, _BLOCK_THREADS, *([data, out] if reads else [out]))
+    work = size_bytes * (reads + writes)
     return Benchmark(f"dram-{kind}-{size_bytes // KIB}KiB", _FOLDER / "bandwidth.cu", launch, work, "byte")
 
 

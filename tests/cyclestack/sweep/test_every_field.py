@@ -100,7 +100,7 @@ CASES = {  # a kernel, and the GPU that it runs on; the quickest first
     "pipes": ("pipes", GPU),
     "slow doubles": ("pipes", GPU.override({"pipes.fp64_lanes": 2})),
     "cold code": ("pipes", GPU.override({"fetch.launch_prefetch_bytes": 0})),
-    "check bits": ("memory", GPU.override({"dram.inline_ecc": True})),
+    "check bits, slow L2": ("memory", GPU.override({"dram.inline_ecc": True, "l2.clock_ratio": 0.8})),
 }
 
 

@@ -48,10 +48,10 @@ def counts_by_pc(profile, event):
 
 
 def test_lru_with_state_of_its_own_is_the_built_in_order_and_the_others_are_not(tmp_path):
-    path, plain = write_policy(tmp_path, "l1.replacement", OWN_LRU), fingerprint(mixed({}, block=128))
-    assert fingerprint(mixed({"l1.replacement": path}, block=128)) == plain
+    path, plain = write_policy(tmp_path, "l1.replacement", OWN_LRU), fingerprint(mixed({}, block=160))
+    assert fingerprint(mixed({"l1.replacement": path}, block=160)) == plain
     others = [
-        fingerprint(mixed({key: name}, block=128))
+        fingerprint(mixed({key: name}, block=160))
         for key in ("l1.replacement", "l2.replacement")
         for name in ("fifo", "random")
     ]
