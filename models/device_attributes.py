@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from cyclestack.base.errors import InputError
 from cyclestack.models.gpu import MAX_L1_BYTES, Gpu, Origin
 from cyclestack.models.products import preset_named
@@ -16,6 +18,13 @@ _FIELD_OF_METRIC = {
     _ATTRIBUTE + "l2_cache_size": "l2.size_bytes",
     _ATTRIBUTE + "global_memory_bus_width": "dram.bus_bits",
     "launch__shared_mem_config_size": "l1.min_carveout_bytes",
+}
+# For a profile without L2's clock: by architecture, then by the SM's clock in MHz, as other profiles show
+# them. Beyond these the preset's ratio holds.
+_L2_CLOCK_RATIOS = {
+    75: {420: 2.04, 585: 1.46, 900: 0.95},
+    89: {1540: 0.94, 2220: 0.89, 2490: 0.85},
+    90: {1100: 1.0, 1480: 1.14, 1590: 1.07, 1820: 0.94},
 }
 _NARROWEST_HBM_BITS = 1024
 _CARVEOUT_STEP_BYTES = 32 << 10
@@ -42,6 +51,10 @@ def refine(preset: Gpu, numbers: Mapping[str, float], texts: Mapping[str, str], 
     values |= _memory_shape(preset, numbers) | _shared_memory(preset, numbers) | _clocks(preset, numbers)
     values["launch.isolated"] = True
     gpu = preset.override(values, Origin.MEASURED, place)
+    ratios = _L2_CLOCK_RATIOS.get(preset.sm_version)
+    if ratios and "l2.clock_ratio" not in values and gpu.clock_mhz <= max(ratios):
+        ratio = np.interp(gpu.clock_mhz, list(ratios), list(ratios.values()))
+        gpu = gpu.override({"l2.clock_ratio": float(ratio)}, Origin.ASSUMED, "other profiles at that clock")
     if (slowdown := _fp32_slowdown(preset, texts)) in (None, gpu.pipes.tensor_fp32_slowdown):
         return gpu
     return gpu.override({"pipes.tensor_fp32_slowdown": slowdown}, Origin.ASSUMED, "the board's name")

@@ -197,6 +197,12 @@ def test_a_profile_gives_its_clocks_in_whichever_form_it_has_them(tmp_path, cloc
     assert (gpu.clock_mhz, gpu.l2.clock_ratio) == pytest.approx((600, 1.5))
 
 
+@pytest.mark.parametrize(("sm_mhz", "l2_mhz"), [(585, 854), (1590, 1510)])
+def test_the_l2_of_a_turing_does_not_follow_its_sms_down(tmp_path, sm_mhz, l2_mhz):
+    gpu = refined(tmp_path, compute_capability_major=7, compute_capability_minor=5, clock_rate=1000 * sm_mhz)
+    assert gpu.clock_mhz * gpu.l2.clock_ratio == pytest.approx(l2_mhz, abs=1)
+
+
 def test_a_profiled_gpu_is_as_the_profiler_had_it(tmp_path):
     gpu = refined(tmp_path)
     assert gpu.power.locked_clock and gpu.launch.isolated
