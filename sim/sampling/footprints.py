@@ -56,6 +56,7 @@ ECHOED = 4  # first touches that another warp of the block makes again, with the
 SPARED = 5  # fetched again within a wave, which blocks that run in step would not do
 NEW_TO_WAVE = 6  # first touches of what no block of the wave has touched
 FETCHED, WRITTEN_BACK, DIRTIED, MISSED = range(7, 11)  # as L2 and DRAM count them
+COLUMNS = MISSED + 1
 _EVENTS = [DRAM_READS, DRAM_WRITES, L2_DIRTIED, L2_READ_MISSES]
 
 _STAGE_TOUCHES, _WAITING_TOUCHES = 8, 16

@@ -47,7 +47,8 @@ def learn(surveyor: Surveyor, census: Census, budget_steps: int, warm: bool = Fa
         survey = replace(surveyor, earlier=survey.contents).run(extent)
     if survey.work:
         census = with_exact_counts(trace, census, survey.work.counts(), survey.sectors[-1, :, TOUCHED])
-    traffic = whole_traffic(trace, surveyor.gpu, census, survey)
+    whole_blocks = survey if survey.has_whole_blocks else _one_block(surveyor)
+    traffic = whole_traffic(trace, surveyor.gpu, census, survey, whole_blocks)
     return Knowledge(census, survey, traffic, may_vary and not survey.work and census.blocks < blocks)
 
 
@@ -55,19 +56,25 @@ def _affordable_part(surveyor: Surveyor, census: Census, block_steps: float, ste
     """Rather many beginnings of blocks than a few whole ones, since reuse shows only among many."""
     trace, shape = surveyor.trace, surveyor.trace.shape
     warps, fewest = shape.warps_per_block, min(2 * wave_blocks(trace, surveyor.gpu), shape.blocks)
-    middle, alone = range(shape.blocks // 2, shape.blocks // 2 + 1), Surveyor(trace, surveyor.gpu, None)
     length, longest = _SHORTEST_BEGINNING_STEPS, 2 * steps / (fewest * warps)
-    while length < longest / 2 and not _is_typical(census, alone.run(Extent(middle, length, 0.0)), warps):
+    while length < longest / 2 and not _is_typical(census, _one_block(surveyor, length), warps):
         length *= 2
     length = max(length, int(steps / (shape.blocks * warps)))
     blocks = range(int(np.clip(steps / min(length * warps, block_steps), fewest, shape.blocks)))
     if length * warps >= block_steps:
         return Extent(blocks)
-    probe = alone.run(Extent(middle, length, 0.0))
+    probe = _one_block(surveyor, length)
     if fits_in_l2(trace, surveyor.gpu, census, probe):
         return Extent(blocks, length)
     share = probe.sectors[-1, :, TOUCHED].sum() / max(census.global_sectors.sum(), 1)
     return Extent(blocks, length, min(share, 1.0))
+
+
+def _one_block(surveyor: Surveyor, warp_steps: float = inf) -> Survey:
+    middle = surveyor.trace.shape.blocks // 2
+    return Surveyor(surveyor.trace, surveyor.gpu, None).run(
+        Extent(range(middle, middle + 1), warp_steps, 0.0)
+    )
 
 
 def _is_typical(census: Census, beginning: Survey, warps: int) -> bool:

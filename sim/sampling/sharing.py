@@ -60,8 +60,6 @@ def _describe(row: Array, traffic: Traffic, start: float, stop: float, gain: flo
     pooled = np.zeros_like(sectors)
     np.add.at(pooled, traffic.load_groups, sectors)
     sectors = pooled[traffic.load_groups]
-    # Loads that the survey did not reach are taken to share like those that it did.
-    sectors[traffic.unreached_loads] = pooled[traffic.is_read].sum(axis=0)
     first, in_step = sectors[:, FIRST], sectors[:, FOLLOWED] + sectors[:, LED]
     # Blocks that run in step share within their wave however much they read.
     spared = sectors[:, SPARED] * (

@@ -1,7 +1,7 @@
 """From a survey, which may have covered only some blocks or their beginnings, to the launch's traffic."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +12,16 @@ from cyclestack.isa.code.opcode_classes import Role
 from cyclestack.isa.code.sizes import LINE_BYTES
 from cyclestack.models.gpu import Gpu
 from cyclestack.sim.sampling.census import Census
-from cyclestack.sim.sampling.footprints import DIRTIED, FETCHED, FIRST, MISSED, NEW_TO_WAVE, SPARED, TOUCHED
+from cyclestack.sim.sampling.footprints import (
+    COLUMNS,
+    DIRTIED,
+    FETCHED,
+    FIRST,
+    MISSED,
+    NEW_TO_WAVE,
+    SPARED,
+    TOUCHED,
+)
 from cyclestack.sim.sampling.survey import Survey, wave_blocks
 from cyclestack.traces.coalescing import SECTOR_BYTES, describe_accesses
 from cyclestack.traces.emulator.launching import EmulatedTrace
@@ -29,7 +38,6 @@ class Traffic:
     wave_blocks: int
     is_read: Array  # for each instruction
     load_groups: Array  # the same for loads that read the same lines in a block
-    unreached_loads: Array  # whether it is a load in a loop beyond the beginnings that were run
     is_exact: bool  # L2 is too large for the order of accesses to matter, and none that is unseen can
     least_reads: float  # sectors that DRAM must deliver, or 0 if that is not known
 
@@ -45,7 +53,8 @@ class Traffic:
         )
 
 
-def whole_traffic(trace: Trace, gpu: Gpu, census: Census, survey: Survey) -> Traffic:
+def whole_traffic(trace: Trace, gpu: Gpu, census: Census, survey: Survey, whole_blocks: Survey) -> Traffic:
+    """`whole_blocks` is the survey itself or, if that cut them off, one of a single block."""
     marks, blocks, wave = survey.marks, trace.shape.blocks, wave_blocks(trace, gpu)
     touched, whole = survey.sectors[-1, :, TOUCHED], census.global_sectors * marks[-1]
     # The rest of a block is taken to go on as it began, and so is the rest of the grid.
@@ -57,18 +66,14 @@ def whole_traffic(trace: Trace, gpu: Gpu, census: Census, survey: Survey) -> Tra
         sectors = np.concatenate([sectors, sectors[-1] + (later - marks[-1])[:, None, None] * rate])
         marks = np.concatenate([marks, later])
     is_read = np.isin(describe_accesses(trace.kernel)["role"], (Role.LOAD, Role.ASYNC_COPY))
-    unreached = is_read & (touched == 0) & (whole > 0) & (census.executed > trace.shape.warps_per_block)
-    buffers = _buffers(trace, census, survey)
-    is_small = _fit_together(buffers, gpu)
-    is_late = (touched == 0) & (whole > 0) & ~unreached  # an epilogue, whose data is taken to be its own
-    for late, columns in (
-        (is_late & is_read, [FIRST, FETCHED, MISSED]),
-        (is_late & ~is_read, [FIRST, DIRTIED]),
-    ):
-        new = census.global_sectors * blocks * late
-        for buffer, users in buffers.items():
-            new[users] *= min(buffer.size_bytes / SECTOR_BYTES / max(new[users].sum(), 1), 1)
-        sectors[:, :, columns] += np.outer(marks / blocks, new)[:, :, None]
+    buffers, is_late = _buffers(trace, census, survey), (touched == 0) & (whole > 0)
+    is_small, is_looped = _fit_together(buffers, gpu), census.executed > trace.shape.warps_per_block
+    is_begun = is_read & (touched > 0) & (whole > 0)
+    for loads, begun in _unreached_loads(is_begun, is_read & is_late, is_looped, buffers):
+        per_sector = sectors[:, begun].sum(axis=1, keepdims=True) / whole[begun].sum()
+        sectors[:, loads], is_late[loads] = per_sector * whole[loads, None], False
+    first = _first_share(whole_blocks) * census.global_sectors * blocks * is_late
+    sectors += (marks / blocks)[:, None, None] * _epilogue(first, is_read, buffers)
     if is_small and not survey.work:
         _read_once(sectors, buffers, gpu.l2.partitions)
     wave_sectors = np.diff(sectors[:, :, NEW_TO_WAVE].sum(axis=1)) / np.diff(marks) * min(wave, blocks)
@@ -77,7 +82,37 @@ def whole_traffic(trace: Trace, gpu: Gpu, census: Census, survey: Survey) -> Tra
     is_exact = bool((is_small or (survey.work and fits)) and not uses_local_memory and not gpu.ideal)
     knows_reads = (survey.has_whole_blocks or is_small) and not gpu.ideal
     least_reads = float((sectors[-1, :, FETCHED] - sectors[-1, :, SPARED]).sum()) if knows_reads else 0.0
-    return Traffic(marks, sectors, wave, is_read, survey.load_groups, unreached, is_exact, least_reads)
+    return Traffic(marks, sectors, wave, is_read, survey.load_groups, is_exact, least_reads)
+
+
+def _unreached_loads(
+    is_begun: Array, is_late: Array, is_looped: Array, buffers: dict[Buffer, list[int]]
+) -> Iterator[tuple[Array, Array]]:
+    """Pair the loads of loops beyond the survey with those whose traffic they are taken to repeat.
+
+    These are the loads of the same buffer, which also tell an unrolled loop from an epilogue, or else all.
+    """
+    if is_begun.any():
+        yield np.flatnonzero(is_late & is_looped), np.flatnonzero(is_begun)
+    for users in map(np.array, buffers.values()):
+        if is_begun[users].any():
+            yield users[is_late[users]], users[is_begun[users]]
+
+
+def _first_share(survey: Survey) -> Array:
+    first, touched = survey.sectors[-1, :, FIRST], survey.sectors[-1, :, TOUCHED]
+    return np.asarray(np.divide(first, touched, out=np.ones(len(first)), where=touched > 0))
+
+
+def _epilogue(first: Array, is_read: Array, buffers: dict[Buffer, list[int]]) -> Array:
+    """What blocks first touch in it is taken to be their own, as far as its buffer is large enough."""
+    sectors = np.zeros((len(first), COLUMNS))
+    sectors[:, FIRST] = first
+    for own, columns in ((first * is_read, [FETCHED, MISSED]), (first * ~is_read, [DIRTIED])):
+        for buffer, users in buffers.items():
+            own[users] *= min(buffer.size_bytes / SECTOR_BYTES / max(own[users].sum(), 1), 1)
+        sectors[:, columns] = own[:, None]
+    return sectors
 
 
 def fits_in_l2(trace: Trace, gpu: Gpu, census: Census, survey: Survey) -> bool:

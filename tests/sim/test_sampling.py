@@ -56,6 +56,23 @@ extern "C" __global__ void two_phases(float *x, int n) {
   for (int k = 0; k < n; ++k) sum = __sinf(__sinf(__sinf(sum)));
   x[blockIdx.x * blockDim.x + threadIdx.x] = sum;
 }
+#define READ_ROWS(rows, row) \
+  _Pragma("unroll") for (int k = 0; k < rows; ++k) sum += __ldcg(row + threadIdx.x);
+extern "C" __global__ void unrolled(float *x, float *y, float *out) {
+  float sum = 0;
+  READ_ROWS(768, x + k * 128)
+  out[blockIdx.x * 128 + threadIdx.x] = sum;
+}
+template <int row_stride> __device__ void epilogue(float *x, float *y, float *out) {
+  float sum = 0;
+#pragma unroll 1
+  for (int turn = 0; turn < 60; ++turn) READ_ROWS(8, x + turn * 1024 + k * 128)
+  __syncthreads();
+  READ_ROWS(64, y + blockIdx.x * row_stride + k % 16 * 128)
+  out[blockIdx.x * 128 + threadIdx.x] = sum;
+}
+extern "C" __global__ void shared_epilogue(float *x, float *y, float *out) { epilogue<0>(x, y, out); }
+extern "C" __global__ void own_epilogue(float *x, float *y, float *out) { epilogue<2048>(x, y, out); }
 extern "C" __global__ void grid_barrier(float *x, int n) {
   if (threadIdx.x == 0) {
     atomicAdd((int *)x, 1);
@@ -118,6 +135,21 @@ def test_timed_blocks_wait_for_those_on_other_sms(kernel, blocks, n):
     assert (
         table_error(*(totals(each.stacks, ["pc", "component"], "cycles") for each in (full, sampled))) < 0.05
     )
+
+
+@pytest.mark.parametrize("out_floats", [600 * 128, 1 << 20], ids=["within-l2", "beyond-l2"])
+@pytest.mark.parametrize(
+    ("kernel", "y_floats"), [("unrolled", 1), ("shared_epilogue", 2048), ("own_epilogue", 2048 * 600)]
+)
+def test_loads_beyond_the_survey_read_from_dram_what_they_do_in_full(kernel, y_floats, out_floats):
+    args = [{"type": "f32*", "count": count} for count in (768 * 128, y_floats, out_floats)]
+    launch = make_launch({"kernel": kernel, "grid": 600, "block": 128, "args": args})
+    (trace,), gpu = emulate(compile_source(SOURCE, 86), [launch]), GPU.override({"l2.size_bytes": "2MiB"})
+    plan = plan_launch(Surveyor(trace, gpu, None), 50_000)
+    assert not plan.knowledge.survey.has_whole_blocks
+    (full,), (sampled,) = simulate([trace], gpu, Settings(None)), simulate([trace], gpu, Settings(), plan)
+    read_bytes = [each.metrics["dram__bytes_read.sum"] for each in (full, sampled)]
+    assert read_bytes[1] == pytest.approx(read_bytes[0], rel=0.15, abs=256 << 10)
 
 
 def test_blocks_that_wait_for_each_other_are_never_sampled():
