@@ -297,6 +297,10 @@ class L2Spec(_Spec, frozen=True):
         """What a hit adds, in the SM's cycles."""
         return self.latency_l2_cycles * (self.gpc_share + (1 - self.gpc_share) / self.clock_ratio)
 
+    @property
+    def peak_bytes_per_cycle(self) -> float:
+        return self.slices * self.slice_bytes_per_l2_cycle * self.clock_ratio
+
     @model_validator(mode="after")
     def _slices_hold_a_set(self) -> Self:
         if self.slices < self.partitions or self.size_bytes < self.slices * self.ways * LINE_BYTES:
@@ -385,6 +389,11 @@ class Gpu(_Spec, frozen=True):
     policy: Mapping[str, Any] = {}
     policy_sources: Annotated[Mapping[str, PolicySource], Field(exclude=True, repr=False)] = {}
     provenance: Mapping[str, Provenance] = {}
+
+    @property
+    def joins_reads(self) -> bool:
+        """Whether L2 has a request coalescer."""
+        return self.sm_version >= 90
 
     @property
     def gpc_bounds(self) -> list[int]:

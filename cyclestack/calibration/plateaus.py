@@ -165,7 +165,8 @@ def _l1_rate(board: Board, gpu: Gpu) -> float:
 
 
 def _l2_rate(board: Board, gpu: Gpu) -> float:
-    part = board.describe(gpu, 4 * MIB, _SM_DIVISOR)
+    # The measured blocks are out of step. Ours are in step on a small set, where their reads would join.
+    part = board.describe(gpu, 4 * MIB, _SM_DIVISOR).override({"tma.joining_sms": 1})
     short, long = (cache_bandwidth("l2", 768 * KIB, part.sm_count, rounds) for rounds in (8, 24))
     return board.gb_per_s(_SM_DIVISOR, _cycles_per_unit(short, long, part))
 

@@ -100,7 +100,8 @@ def _working_set_probes(gpu: Gpu) -> Iterator[Probe]:
     for size in (4 * KIB, 16 * KIB):
         benchmark = cache_bandwidth("l1", size, gpu.sm_count, rounds=1024)
         yield Probe("l1", benchmark, 0, benchmark.work, size)
-    for size in (l2_bytes // 32, l2_bytes // 8, l2_bytes // 4):
+    # Reads of a small set would join on their way, and then are no traffic of L2's.
+    for size in (l2_bytes // part for part in ((4,) if gpu.joins_reads else (32, 8, 4))):
         benchmark = cache_bandwidth("l2", size, gpu.sm_count, rounds=512)
         yield Probe("l2", benchmark, 0, benchmark.work, size)
     for size in (max(4 * l2_bytes, 64 * MIB), max(8 * l2_bytes, 256 * MIB)):

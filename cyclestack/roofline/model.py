@@ -109,7 +109,7 @@ def nominal_ceilings(gpu: Gpu) -> Ceilings:
     """Give the peaks that the description implies, with no sweep."""
     sm_ghz, pipes, l2 = gpu.sm_count * gpu.clock_mhz / 1000, gpu.pipes, gpu.l2
     macs = {"fp64": pipes.fp64_lanes, "fp32": pipes.fma_lanes, "fp16": 2 * pipes.fp16_lanes}
-    slices = l2.slices * l2.slice_bytes_per_l2_cycle * l2.clock_ratio * gpu.clock_mhz / 1000
+    slices = l2.peak_bytes_per_cycle * gpu.clock_mhz / 1000
     return Ceilings(
         gpu.name,
         "nominal",

@@ -230,6 +230,7 @@ class Chip:
         l2 = self.l2s[0]
         others = l2.backing.others
         others.are_there, others.timed_ticks = 1, as_ticks(portion.bandwidth)
+        others.joining_groups = max(round(self.gpu.sm_count / self.gpu.tma.joining_sms), 1)
         others.wave_blocks = portion.sms * blocks_per_sm
         source.private_wave_blocks = sharing.is_private_in_l1 * self.gpu.sm_count * blocks_per_sm
         others.hides_lines, others.row_length = sharing.is_private_in_l2, sharing.instructions.shape[1]

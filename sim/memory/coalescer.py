@@ -1,6 +1,6 @@
-"""L2's request coalescer: a copy engine's read joins one from its own GPC that still queues for the slice.
+"""L2's request coalescer: a read joins the same one from its own GPC, if that still queues for the slice.
 
-NVIDIA names the unit but not its rule. Plain loads pass it by, since profiles show few of them joined.
+It exists from sm_90 on. NVIDIA names the unit but not its rule.
 """
 
 from cyclestack.base.jit import NONE, Record, Table, inlined, table
@@ -20,7 +20,7 @@ class QueuedRead(Record):
 
 
 class Coalescer(Record):
-    span_sms: int  # within so many, those of one partition are a group
+    span_sms: int  # within so many, those of one partition are a group; 0 if there is no such unit
     reads: Table[QueuedRead] = table(_ENTRIES)
 
 
@@ -30,12 +30,19 @@ def is_copy_read(request: Packet) -> bool:
 
 
 @inlined
-def join_or_queue(coalescer: Coalescer, request: Packet, partition: int, start_ticks: int) -> int:
+def may_join(coalescer: Coalescer, request: Packet) -> bool:
+    return coalescer.span_sms != 0 and request.kind == READ and not request.prefetcher
+
+
+@inlined
+def join_or_queue(
+    coalescer: Coalescer, request: Packet, partition: int, start_ticks: int, is_absent: bool
+) -> int:
     """Give the tick at which the read that it joins starts. If NONE, it starts at its own."""
     group = 2 * quotient(request.sm, coalescer.span_sms) + partition
     key = (request.line * (SECTOR_MASK + 1) + request.sectors) * 2 * MAX_SMS + group
     read = coalescer.reads[(scramble(request.line) + group) % _ENTRIES]
-    if read.key == key and read.start_ticks > request.cycle * TICKS:
+    if read.key == key and read.start_ticks > request.cycle * TICKS and not is_absent:
         return read.start_ticks
     read.key, read.start_ticks = key, start_ticks
     return NONE

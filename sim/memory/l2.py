@@ -15,7 +15,7 @@ from cyclestack.sim.memory.backing import (
     supplied_ticks,
     write_back,
 )
-from cyclestack.sim.memory.coalescer import is_copy_read, join_or_queue
+from cyclestack.sim.memory.coalescer import is_copy_read, join_or_queue, may_join
 from cyclestack.sim.memory.crossbar import (
     FETCH_AND_UPDATE,
     FLUSH,
@@ -32,6 +32,7 @@ from cyclestack.sim.memory.hints import EVICTS_FIRST, with_neighbours
 from cyclestack.sim.memory.l2_policies import OWN_PREFETCH, next_prefetch, start_prefetching, watched_way
 from cyclestack.sim.memory.l2_state import L2, L2Way, partition_of, slice_of
 from cyclestack.sim.memory.lines import SECTOR_MASK, words_touched
+from cyclestack.sim.memory.other_sms import join_other_sms
 from cyclestack.sim.memory.tags import is_full, look_up, retag_victim, take_victim
 from cyclestack.traces.coalescing import SECTOR_BYTES, WORD_BYTES
 
@@ -190,14 +191,20 @@ def _enter_slice(l2: L2, request: Packet, partition: int, sectors: int) -> tuple
             )
     packet_ticks = l2.packet_ticks if request.kind == READ else l2.write_packet_ticks
     busy_ticks = max(count_bits(sectors) * l2.slice_ticks, packet_ticks)
-    if is_copy_read(request) and partition != partition_of(l2, request.sm):
+    is_near = partition == partition_of(l2, request.sm)
+    if is_copy_read(request) and not is_near:
         port, busy_ticks = MAX_SLICES + instance, count_bits(sectors) * l2.fabric_ticks
     start = done = max(l2.port_free_ticks[port], request.cycle * TICKS)
-    if is_copy_read(request) and port == instance:
-        joined = join_or_queue(l2.coalescer, request, partition, start)
-        if joined != NONE and not is_new:
-            return number, NONE, joined, joined
-    l2.port_free_ticks[port] = start + busy_ticks
+    joined = NONE
+    if is_near and start > request.cycle * TICKS and may_join(l2.coalescer, request):
+        if l2.backing.others.hides_lines:
+            joined = join_other_sms(l2.backing.others, request, partition == request.home, start)
+        else:
+            joined = join_or_queue(l2.coalescer, request, partition, start, is_new)
+    if joined == NONE:
+        l2.port_free_ticks[port] = start + busy_ticks
+    else:
+        instance, start, done = NONE, joined, joined
     if is_new:
         done = max(done, _evict(l2, request, ways[number]))
     return number, instance, start, done

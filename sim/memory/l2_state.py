@@ -100,7 +100,7 @@ def set_up_l2(l2: L2, gpu: Gpu, share: float, plugs: Table[Plug], storage: Stora
     l2.spread_cycles = round(2 * spec.latency_cycles * spec.latency_spread) + 1
     l2.far_latency_cycles = round(spec.far_latency_l2_cycles / spec.clock_ratio)
     l2.atomic_ticks = as_ticks(spec.atomic_l2_cycles / spec.clock_ratio)
-    l2.coalescer.span_sms = gpu.tma.joining_sms * spec.partitions
+    l2.coalescer.span_sms = gpu.tma.joining_sms * spec.partitions if gpu.joins_reads else 0
     l2.is_watched = is_in_use(plugs[L2_REPLACEMENT]) or is_in_use(plugs[L2_PREFETCHER])
     connect(l2.plugs, plugs)
     storage.allocate(l2.waiters, gpu.sm_count * (gpu.l1.pending_lines + gpu.tma.pending_lines) + 1)

@@ -18,6 +18,7 @@ ALL_LINES = 1 << 20  # the unit of a share
 _NOTABLY_SHARED = int(NOTABLY_SHARED * ALL_LINES)
 _FRONTIER_SLOTS = 1 << 16
 _MASK_BITS = 63
+_DRIFT_CYCLES = 500  # between blocks that read abreast; chosen to match full runs of matrix products
 
 
 class SharedLines(Record):
@@ -28,6 +29,8 @@ class SharedLines(Record):
     in_step: int  # the share that a group of blocks reads from DRAM together
     group_blocks: int
     group_warps: int  # how many warps of a block read the same sectors
+    abreast: int  # the share that is new to the wave, or that its blocks read at one point of their lives
+    abreast_ticks: int  # how many others read each such line
     sharers_ticks: int  # how many blocks of a wave update each line
 
 
@@ -42,6 +45,7 @@ class OtherSms(Record):
     timed_ticks: int  # the share of the GPU that is simulated
     wave_blocks: int  # on that share
     row_length: int
+    joining_groups: int  # of SMs, for L2's coalescer
     instructions: Span[SharedLines]  # a row for each stretch
     wave_rows: Span[int]
     updaters: Span[_Sighting]  # for each way of L2, a mask of the blocks that updated its line
@@ -90,6 +94,22 @@ def lead_ticks(others: OtherSms, request: Packet) -> int:
     if first.key != key:
         first.key, first.value = key, request.cycle
     return (request.cycle - first.value) * TICKS
+
+
+@compiled
+def join_other_sms(others: OtherSms, request: Packet, is_home: bool, start_ticks: int) -> int:
+    """Give the tick at which the same read from its GPC starts, or NONE if L2's coalescer holds none.
+
+    The longer the queue for the slice, the more of the blocks that read the line have a read in it. Of
+    two that queue together one joins, and of many nearly all do.
+    """
+    shared, wait_cycles = _shared(others, request), start_ticks // TICKS - request.cycle
+    reach_ticks = TICKS * wait_cycles**2 // (wait_cycles**2 + _DRIFT_CYCLES**2)
+    queued_ticks = shared.abreast_ticks * reach_ticks // TICKS // others.joining_groups
+    joining = shared.abreast * queued_ticks // (queued_ticks + 2 * TICKS)
+    if scramble(request.line + 3) % ALL_LINES < joining and left_to_others(others, request, is_home):
+        return start_ticks - wait_cycles * TICKS // 2
+    return NONE
 
 
 @compiled

@@ -73,7 +73,7 @@ def _stretch(kernel: KernelProfile, gpu: Gpu, slowdowns: Array) -> Array:
     )
     busiest_cycles = max(
         kernel.warp_instructions / (gpu.sm_count * gpu.sm.schedulers),
-        l2_bytes / (gpu.l2.slices * gpu.l2.slice_bytes_per_l2_cycle * gpu.l2.clock_ratio),
+        l2_bytes / gpu.l2.peak_bytes_per_cycle,
         *pipe_cycles(counts, gpu).values(),
     )
     return np.asarray(np.maximum(blended, min(busiest_cycles / kernel.cycles, 1.0) * slowdowns))

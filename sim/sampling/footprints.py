@@ -55,7 +55,8 @@ LED = 3  # sectors with such a follower
 ECHOED = 4  # first touches that another warp of the block makes again, with the same instruction
 SPARED = 5  # fetched again within a wave, which blocks that run in step would not do
 NEW_TO_WAVE = 6  # first touches of what no block of the wave has touched
-FETCHED, WRITTEN_BACK, DIRTIED, MISSED = range(7, 11)  # as L2 and DRAM count them
+ABREAST = 7  # first touches of what the wave's first block touched at the same age
+FETCHED, WRITTEN_BACK, DIRTIED, MISSED = range(8, 12)  # as L2 and DRAM count them
 COLUMNS = MISSED + 1
 _EVENTS = [DRAM_READS, DRAM_WRITES, L2_DIRTIED, L2_READ_MISSES]
 
@@ -71,6 +72,7 @@ class _Line(Record):
     last_load: I32
     fetcher: I32  # one more than the block that last had it read from DRAM
     fetch_ages: Table[I32] = table(SECTORS_PER_LINE)
+    wave_ages: Table[I32] = table(SECTORS_PER_LINE)  # at which the wave first touched each
     touched: I8  # the sectors that the last block has read or written
     written: I8
     wave_touched: I8
@@ -128,7 +130,7 @@ class Footprints:
         self._l2s, self._events = zeros(L2), zeros(EventLog)
         self._storage = Storage()
         set_up_l2(self._l2s[0], gpu, 1.0, plugs, self._storage)
-        self._l2s[0].backing.dram.is_timed = 0
+        self._l2s[0].backing.dram.is_timed = self._l2s[0].coalescer.span_sms = 0
         contents.lend_to(self._l2s[0])
         connect(self._l2s[0].events, self._events)
         connect(self._l2s[0].backing.dram.events, self._events)
@@ -308,16 +310,24 @@ def _note_sharing(
     is_atomic = Role.ATOMIC <= access.role <= Role.REDUCTION
     new = 0 if is_atomic and known.wave_touched else first & ~known.wave_touched
     sectors[NEW_TO_WAVE] += count_bits(new)
-    sectors[SPARED] += count_bits(first & known.wave_touched) if missed else 0
-    if first & known.wave_touched and 0 < place.block + 1 - known.fetcher < min(
-        place.block + 1, place.wave_blocks
-    ):
+    again = first & known.wave_touched
+    if again:
+        is_abreast = abs(place.age - known.wave_ages[lowest_bit(again)]) <= _SAME_AGE_STEPS
+        sectors[ABREAST] += count_bits(again) * is_abreast
+    _note_age(known.wave_ages, first & ~known.wave_touched, place.age)
+    sectors[SPARED] += count_bits(again) if missed else 0
+    if again and 0 < place.block + 1 - known.fetcher < min(place.block + 1, place.wave_blocks):
         if abs(place.age - known.fetch_ages[lowest_bit(first)]) <= _SAME_AGE_STEPS:
             sectors[FOLLOWED] += count_bits(first)
             sectors[LED] += count_bits(first & ~known.followed)
             known.followed |= first
     elif missed:
         known.fetcher, known.followed = place.block + 1, known.followed & ~first
-        for sector in range(SECTORS_PER_LINE):
-            if first >> sector & 1:
-                known.fetch_ages[sector] = place.age
+        _note_age(known.fetch_ages, first, place.age)
+
+
+@inlined
+def _note_age(ages: Table[I32], sectors: int, age: int) -> None:
+    for sector in range(SECTORS_PER_LINE):
+        if sectors >> sector & 1:
+            ages[sector] = age

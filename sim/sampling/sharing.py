@@ -14,6 +14,7 @@ from cyclestack.sim.clocking.units import TICKS
 from cyclestack.sim.engine.simulation import Sharing
 from cyclestack.sim.memory.other_sms import ALL_LINES, NOTABLY_SHARED, SharedLines
 from cyclestack.sim.sampling.footprints import (
+    ABREAST,
     DIRTIED,
     ECHOED,
     FETCHED,
@@ -73,6 +74,8 @@ def _describe(row: Array, traffic: Traffic, start: float, stop: float, gain: flo
     row["in_step"] = _share(in_step, first)
     row["group_blocks"] = np.round(_ratio(in_step, sectors[:, LED])).clip(1, traffic.wave_blocks)
     row["group_warps"] = np.round(1 + _ratio(sectors[:, ECHOED], first)).clip(1, MAX_WARPS_PER_BLOCK)
+    row["abreast"] = _share(sectors[:, ABREAST] + sectors[:, NEW_TO_WAVE], first)
+    row["abreast_ticks"] = np.round(TICKS * _ratio(sectors[:, ABREAST], sectors[:, NEW_TO_WAVE]))
     row["sharers_ticks"] = np.round(TICKS * _ratio(first, sectors[:, NEW_TO_WAVE]))
 
 

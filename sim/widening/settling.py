@@ -11,6 +11,7 @@ from cyclestack.sim.widening.trials import (
     Trial,
     disagreement,
     doubt_from_dram,
+    doubt_from_joins,
     doubt_from_shared_waits,
     margin_of,
     shortfall_of,
@@ -42,12 +43,11 @@ def widen(
             gain = min(gain * shortfall, _MOST_GAIN)
         trial = time(plan if gain == 1 else sample_launch(trace, gpu, knowledge, steps, draw, gain))
         doubt += disagreement(trial, smaller) + doubt_from_dram(trial)
-        if (from_waits := doubt_from_shared_waits(trial)).tolerances > 1 and is_affordable:
+        guessed = doubt_from_shared_waits(trial) + doubt_from_joins(trial, gpu)
+        if guessed.tolerances > 1 and is_affordable:
             break  # no larger sample would know better
         if doubt.tolerances <= (1 if is_affordable else _GROWING_TOLERANCE**draw):
-            coverage = replace(
-                trial.profile.coverage, margin=margin_of(trial, doubt + from_waits + from_waits)
-            )
+            coverage = replace(trial.profile.coverage, margin=margin_of(trial, doubt + guessed + guessed))
             return replace(trial, profile=replace(trial.profile, coverage=coverage))
         smaller = trial
     return None

@@ -4,14 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cyclestack.models.gpu import Gpu
 from cyclestack.sim.engine.simulation import Timing
 from cyclestack.sim.memory.other_sms import ALL_LINES
 from cyclestack.sim.results.profile import KernelProfile
 from cyclestack.sim.sampling.extrapolation import read_shortfall
 from cyclestack.sim.sampling.planning import Plan
 from cyclestack.sim.widening.doubt import Doubt
+from cyclestack.traces.coalescing import SECTOR_BYTES
 
 _FEW_TURNS, _GUESSED_WAIT_ERROR, _LOOPING_WAIT_ERROR = 4, 0.25, 0.15
+_GUESSED_JOIN_ERROR = 0.4
 _NOTABLE_DRAM_BYTES = 4 << 20
 # What two samples miss alike: always, of the time that memory costs, and where blocks are shortened.
 _LEAST_MARGIN, _MEMORY_MARGIN, _THINNING_MARGIN = 0.0075, 0.02, 0.01
@@ -58,6 +61,16 @@ def doubt_from_shared_waits(trial: Trial) -> Doubt:
     weights = for_others * np.where(is_brief, _GUESSED_WAIT_ERROR, _LOOPING_WAIT_ERROR)
     guessed = waits["cycles"] @ weights[np.searchsorted(profile.instructions["pc"], waits["pc"])]
     return Doubt(float(guessed / profile.cycles), 0.0)
+
+
+def doubt_from_joins(trial: Trial, gpu: Gpu) -> Doubt:
+    """Which reads join those of other SMs is a guess, which matters as L2 nears its peak."""
+    metrics = trial.profile.metrics
+    if not (gpu.joins_reads and (served := metrics.get("lts__t_sectors.sum"))):
+        return Doubt(0.0, 0.0)
+    asked = metrics["l1tex__t_sectors.sum"] * (1 - metrics["l1tex__t_sector_hit_rate.pct"] / 100)
+    busy = served * SECTOR_BYTES / trial.profile.cycles / gpu.l2.peak_bytes_per_cycle
+    return Doubt(_GUESSED_JOIN_ERROR * (1 - served / max(asked, served)) * busy**2, 0.0)
 
 
 def _dram_share(profile: KernelProfile) -> float:
