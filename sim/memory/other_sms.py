@@ -18,7 +18,7 @@ ALL_LINES = 1 << 20  # the unit of a share
 _NOTABLY_SHARED = int(NOTABLY_SHARED * ALL_LINES)
 _FRONTIER_SLOTS = 1 << 16
 _MASK_BITS = 63
-_DRIFT_CYCLES = 500  # between blocks that read abreast; chosen to match full runs of matrix products
+_DRIFT_CYCLES = 700  # between blocks that read abreast; chosen to match full runs of matrix products
 
 
 class SharedLines(Record):
@@ -100,13 +100,13 @@ def lead_ticks(others: OtherSms, request: Packet) -> int:
 def join_other_sms(others: OtherSms, request: Packet, is_home: bool, start_ticks: int) -> int:
     """Give the tick at which the same read from its GPC starts, or NONE if L2's coalescer holds none.
 
-    The longer the queue for the slice, the more of the blocks that read the line have a read in it. Of
-    two that queue together one joins, and of many nearly all do.
+    The longer the queue for the slice, the more of the blocks that read the line have a read in it.
     """
     shared, wait_cycles = _shared(others, request), start_ticks // TICKS - request.cycle
-    reach_ticks = TICKS * wait_cycles**2 // (wait_cycles**2 + _DRIFT_CYCLES**2)
-    queued_ticks = shared.abreast_ticks * reach_ticks // TICKS // others.joining_groups
-    joining = shared.abreast * queued_ticks // (queued_ticks + 2 * TICKS)
+    reach = wait_cycles**2 / (wait_cycles**2 + _DRIFT_CYCLES**2)
+    mates = reach * shared.abreast_ticks / (TICKS * others.joining_groups)
+    # All but the first of those that meet join it. Their number is taken to be Poisson's, and this is close.
+    joining = shared.abreast * (mates + mates**2) / (2 + 2 * mates + mates**2)
     if scramble(request.line + 3) % ALL_LINES < joining and left_to_others(others, request, is_home):
         return start_ticks - wait_cycles * TICKS // 2
     return NONE

@@ -23,7 +23,7 @@ extern "C" __global__ void walk(const uint4 *rows, unsigned *out, int count, int
     uint4 value = __ldcg(rows + ((row + lead * blockIdx.x) & count - 1) * blockDim.x + threadIdx.x);
     seen |= value.x | value.y | value.z | value.w;
   }
-  if (seen) *out = seen;
+  out[threadIdx.x] = seen;
 }
 """
 SMS, ROWS, THREADS = 32, 512, 256
@@ -32,7 +32,11 @@ ONE_SLICE = {"sm_count": SMS, "l2.partitions": 1, "l2.slices": 1, "tma.joining_s
 
 
 def walk(gpu, lead):
-    args = [{"type": "u32*", "count": 8 * SECTORS}, {"type": "u32*", "count": 1}, *np.int32([ROWS, lead])]
+    args = [
+        {"type": "u32*", "count": 8 * SECTORS},
+        {"type": "u32*", "count": THREADS},
+        *np.int32([ROWS, lead]),
+    ]
     launch = make_launch({"kernel": "walk", "grid": SMS, "block": THREADS, "args": args})
     return list(emulate(compile_source(SOURCE, gpu.sm_version), [launch]))
 
@@ -51,13 +55,13 @@ def test_a_busy_slice_serves_each_group_of_sms_once_if_they_read_abreast(name, l
     assert kernel.cycles == pytest.approx(32 * SECTORS * readers / gpu.l2.peak_bytes_per_cycle, rel=0.1)
 
 
-@pytest.mark.parametrize(("lead", "fewest", "most"), [(0, SMS // 8, SMS // 3), (16, 0.9 * SMS, SMS)])
+@pytest.mark.parametrize(("lead", "fewest", "most"), [(0, SMS // 8, SMS // 5), (16, 0.9 * SMS, SMS)])
 def test_a_sample_joins_only_what_blocks_read_abreast(lead, fewest, most):
     gpu = load_gpu("h100", ONE_SLICE)
     traces = walk(gpu, lead)
     (kernel,) = simulate(traces, gpu, Settings(), plan_launch(Surveyor(traces[0], gpu, None), 80_000))
     assert kernel.coverage.timed_sms < SMS
-    assert fewest <= reads_of_each(kernel) <= most
+    assert fewest <= reads_of_each(kernel) <= most * 1.01
 
 
 def test_a_default_run_does_not_guess_joins_that_decide_its_time():
