@@ -70,6 +70,8 @@ from cyclestack.sim.sync.ordering import (
 )
 from cyclestack.traces.trace import CLUSTER_BARRIER, MAX_WARPS_PER_BLOCK
 
+_FILL_PASSES = 4  # for 16 bytes from each lane
+
 
 @inlined
 def step_lsu(sm: Sm, now: int) -> None:
@@ -282,7 +284,7 @@ def _complete(sm: Sm, op: Op, now: int) -> None:
     """Pass through the data banks. The op's signature is now final."""
     lsu, timing, scheduler = sm.lsu, follow(sm.timing), sm.schedulers[op.scheduler]
     warp, static = scheduler.warps[op.position], static_of(sm, op.instruction)
-    busy_ticks = max(op.wavefronts + op.shared_wavefronts, 1) * timing.wavefront_ticks
+    busy_ticks = _bank_passes(op) * timing.wavefront_ticks
     busy_ticks = max(busy_ticks, min(op.wavefronts, static.loaded_words) * timing.write_back_ticks)
     lsu.data_free_ticks = max(lsu.data_free_ticks, now * TICKS) + busy_ticks
     latency = pick(op.lines, static.hit_latency, static.latency) - timing.pipeline_cycles
@@ -313,6 +315,14 @@ def _complete(sm: Sm, op: Op, now: int) -> None:
         warp.hold_end = now + 1
         wake(sm, scheduler, warp, now + 1)
     op.following, lsu.free_op = lsu.free_op, op.number
+
+
+@inlined
+def _bank_passes(op: Op) -> int:
+    """A copy that bypasses L1 fills the banks by its bytes, from however many lines. A commit has no data."""
+    is_fill = (op.lines != 0) & (op.wavefronts == 0)
+    passes = pick(is_fill, min(op.shared_wavefronts, _FILL_PASSES), op.wavefronts + op.shared_wavefronts)
+    return max(passes, int(op.action != COMMIT))
 
 
 @compiled

@@ -20,14 +20,14 @@ def test_a_wait_for_a_group_of_copies_is_sampled_behind_depbar():
     assert states(profile, "MOV R9")["long_scoreboard"] > gpu.l2.latency_l2_cycles
 
 
-@pytest.mark.parametrize(("bypass", "passes"), [(".BYPASS", 4), ("", 8)])
-def test_a_copy_that_bypasses_l1_takes_the_banks_only_to_write(bypass, passes):
+@pytest.mark.parametrize(
+    ("bypass", "stride", "passes"), [(".BYPASS", 16, 4), (".BYPASS", 64, 4), ("", 16, 8)]
+)
+def test_a_copy_that_bypasses_l1_takes_the_banks_only_for_its_bytes(bypass, stride, passes):
     gpu = warm_gpu(lsu__wavefront_cycles=16)
-    start = [*lane_addresses(16), op("SHF.L.U32 R5, R0, 0x4, RZ", stall=5)]
-    short, long = (
-        timed([*start, *[op(f"LDGSTS.E{bypass}.128 [R5], [R2.64]")] * n], gpu, shared_bytes=512).cycles
-        for n in (32, 64)
-    )
+    start = [*lane_addresses(stride), op("SHF.L.U32 R5, R0, 0x4, RZ", stall=5)]
+    group = [op(f"LDGSTS.E{bypass}.128 [R5], [R2.64]"), op("LDGDEPBAR")]
+    short, long = (timed([*start, *group * n], gpu, shared_bytes=512).cycles for n in (32, 64))
     assert (long - short) / 32 == pytest.approx(16 * passes, rel=0.02)
 
 
