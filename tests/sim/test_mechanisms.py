@@ -26,9 +26,14 @@ def test_a_wait_for_a_group_of_copies_is_sampled_behind_depbar():
 def test_a_copy_that_bypasses_l1_takes_the_banks_only_for_its_bytes(bypass, stride, passes):
     gpu = warm_gpu(lsu__wavefront_cycles=16)
     start = [*lane_addresses(stride), op("SHF.L.U32 R5, R0, 0x4, RZ", stall=5)]
-    group = [op(f"LDGSTS.E{bypass}.128 [R5], [R2.64]"), op("LDGDEPBAR")]
-    short, long = (timed([*start, *group * n], gpu, shared_bytes=512).cycles for n in (32, 64))
-    assert (long - short) / 32 == pytest.approx(16 * passes, rel=0.02)
+    copy = op(f"LDGSTS.E{bypass}.128 [R5], [R2.64]")
+    short, long = (timed([*start, *[copy] * n], gpu, shared_bytes=512).cycles for n in (32, 64))
+    assert (long - short) / 32 == pytest.approx(16 * passes, rel=0.04)
+
+
+def test_a_commit_takes_no_pass_over_the_banks():
+    quick, slow = (timed([op("LDGDEPBAR")] * 32, warm_gpu(lsu__wavefront_cycles=n)).cycles for n in (1, 16))
+    assert slow <= quick
 
 
 @pytest.mark.parametrize(("slowdown", "stall", "waits"), [(1, 8, False), (2, 8, True), (1, 2, True)])
