@@ -7,6 +7,7 @@ import pandas as pd
 
 from cyclestack.base.errors import InputError
 from cyclestack.blame.stacks import measured_stacks
+from cyclestack.isa.analysis.ordering import ordering_of
 from cyclestack.measurements.matching import first_difference, matching_kernel
 from cyclestack.measurements.measurement import CLOCK, CYCLES, DURATION, SM_COUNT, Measurement
 from cyclestack.measurements.reasons import UNKNOWN_REASON
@@ -55,7 +56,7 @@ def compare_launch(simulated: KernelProfile, gpu: Gpu, measurement: Measurement)
 
     tables = _stall_tables(simulated, measurement)
     noise = {name: sampling_noise(ours, int(real.sum())) for name, (real, ours) in tables.items()}
-    warnings = [*_launch_warnings(simulated, measurement, errors), *_gpu_warnings(gpu, measurement)]
+    warnings = [*_launch_warnings(simulated, measurement, counts), *_gpu_warnings(gpu, measurement)]
     if simulated.start_cycle and not gpu.launch.isolated and CYCLES in measurement.metrics:
         warnings.append(
             "it found L2 as earlier launches had left it, but ncu empties it by default; simulate with "
@@ -207,21 +208,30 @@ def _counters(simulated: KernelProfile, gpu: Gpu, measurement: Measurement) -> p
 
 
 def _launch_warnings(
-    simulated: KernelProfile, measurement: Measurement, errors: dict[str, float]
+    simulated: KernelProfile, measurement: Measurement, counts: dict[str, _Pair]
 ) -> list[str]:
     warnings = [
         f"the measured {level} is {list(real)} and the simulated one {list(ours)}; correct the launch file"
         for level in ("grid", "block")
         if (real := getattr(measurement, level)) and real != (ours := getattr(simulated.shape, level))
     ]
-    total = measurement.metrics.get("smsp__inst_executed.sum")
-    error = errors.get("executed", abs(simulated.warp_instructions / total - 1) if total else 0.0)
-    if error > _COUNT_TOLERANCE:
+    if (error := _count_error(simulated, measurement, counts)) > _COUNT_TOLERANCE:
         warnings.append(
             f"executed counts differ by {error:.1%}, so the launch file's arguments or data are not those of "
             "the measured run; correct them before trusting the other figures"
         )
     return warnings
+
+
+def _count_error(simulated: KernelProfile, measurement: Measurement, counts: dict[str, _Pair]) -> float:
+    """How often a wait is retried tells nothing of the arguments."""
+    code = simulated.code.instructions
+    retried = [code[position].pc for loop in ordering_of(simulated.code).loops for position in loop.retried]
+    if "executed" in counts:
+        real, ours = (each.drop(retried, errors="ignore") for each in counts["executed"])
+        return float(real.sub(ours, fill_value=0).abs().sum() / max(real.sum(), 1))
+    total = measurement.metrics.get("smsp__inst_executed.sum")
+    return abs(simulated.warp_instructions / total - 1) if total and not retried else 0.0
 
 
 def _gpu_warnings(gpu: Gpu, measurement: Measurement) -> list[str]:

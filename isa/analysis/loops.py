@@ -22,6 +22,7 @@ class Loop:
     reads_clock: bool  # to choose whether it ends, writes or votes
     polls: frozenset[int]  # the reads with which it may be waiting for another thread
     spin: tuple[int, ...]  # its instructions, if it does nothing but watch a flag
+    retried: tuple[int, ...]  # the same, for a flag or for mbarriers
 
 
 def is_clock(instruction: Instruction) -> bool:
@@ -45,7 +46,8 @@ def find_loops(flow: Flow, deciding: Container[int]) -> list[Loop]:
         timed = not clocks.isdisjoint(positions) and _acts_on_a_clock(flow, body, positions)
         polls = _polls(flow, positions, loads)
         spin = tuple(positions) if polls and _only_watches(flow, sorted(positions), polls) else ()
-        loops.append(Loop(latch, bool(loads) or asks_others, timed, polls, spin))
+        retried = tuple(positions) if _only_tests_phases(flow, positions) else spin
+        loops.append(Loop(latch, bool(loads) or asks_others, timed, polls, spin, retried))
     return loops
 
 
@@ -110,6 +112,11 @@ def _only_watches(flow: Flow, positions: Sequence[int], polls: Container[int]) -
         elif not instruction.guard:
             varying &= ~flow.written[position]
     return True
+
+
+def _only_tests_phases(flow: Flow, positions: Sequence[int]) -> bool:
+    accesses = [i for i in positions if flow.classes[i].space not in (Space.NONE, Space.CONSTANT)]
+    return bool(accesses) and all("PHASECHK" in flow.code[i].modifiers for i in accesses)
 
 
 def acts_on_a_clock(flow: Flow) -> bool:

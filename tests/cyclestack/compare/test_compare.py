@@ -1,4 +1,5 @@
 from dataclasses import replace
+from warnings import catch_warnings
 
 import numpy as np
 import pandas as pd
@@ -113,3 +114,31 @@ def test_the_expected_noise_is_that_of_drawing_samples():
     draws = np.random.default_rng(0).multinomial(500, truth / truth.sum(), size=1000)
     drawn = np.mean([table_error(pd.Series(draw), truth) for draw in draws])
     assert sampling_noise(truth, 500) == pytest.approx(drawn, rel=0.03)
+
+
+WAITS = {
+    "mbarrier": r"""
+      __shared__ long long barrier;
+      unsigned at = __cvta_generic_to_shared(&barrier);
+      asm volatile("mbarrier.init.shared.b64 [%0], 1; mbarrier.arrive.shared.b64 _, [%0];" ::"r"(at));
+      asm volatile("{.reg .pred p; W: mbarrier.try_wait.parity.shared.b64 p, [%0], 0; @!p bra W;}"
+                   ::"r"(at));""",
+    "flag": "while (*(volatile float *)in != 0) {}",
+}
+
+
+@pytest.mark.parametrize(("wait", "opcode"), [("mbarrier", "TRYWAIT"), ("flag", "LDG")])
+def test_retries_of_a_wait_are_not_taken_for_other_arguments(wait, opcode, tmp_path):
+    source = f"__global__ void wait(float *in, float *out) {{ {WAITS[wait]} *out = 1; }}"
+    launch = LAUNCH | {"grid": 1, "block": 1, "args": [{"type": "f32*", "count": 1, "fill": "zeros"}] * 2}
+    profile = cyclestack.run(written(tmp_path, "wait.cu", source), launch=launch, gpu="h100")
+    measured, code = as_measurement(profile.kernels[0], profile.gpu), profile.kernels[0].instructions
+
+    def warnings_with_more(text):
+        more = measured.counts["pc"].isin(code["pc"][code["text"].str.contains(text)].tail(1))
+        counts = measured.counts.assign(executed=measured.counts["executed"] + 100 * more)
+        with catch_warnings(action="ignore"):
+            return " ".join(cyclestack.compare(profile, replace(measured, counts=counts))[0].warnings)
+
+    assert "executed counts differ" not in warnings_with_more(opcode)
+    assert "executed counts differ" in warnings_with_more("STG")
