@@ -76,5 +76,9 @@ class _Package(ModuleType):
         if name not in _HOMES or not isinstance(value, ModuleType):
             super().__setattr__(name, value)
 
+    def __reduce__(self) -> tuple[object, tuple[str]]:
+        # A script's function takes its globals along to a worker, and cloudpickle knows only plain modules.
+        return import_module, (self.__name__,)
+
 
 sys.modules[__name__].__class__ = _Package
