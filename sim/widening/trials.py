@@ -17,7 +17,7 @@ _FEW_TURNS, _GUESSED_WAIT_ERROR, _LOOPING_WAIT_ERROR = 4, 0.25, 0.15
 _GUESSED_JOIN_ERROR = 0.4
 _NOTABLE_DRAM_BYTES = 4 << 20
 # What two samples miss alike: always, of the time that memory costs, and where blocks are shortened.
-_LEAST_MARGIN, _MEMORY_MARGIN, _THINNING_MARGIN = 0.0075, 0.02, 0.01
+_LEAST_MARGIN, _MEMORY_MARGIN, _THINNING_MARGIN = 0.0075, 0.04, 0.01
 
 
 @dataclass(frozen=True)
