@@ -21,14 +21,15 @@ def test_a_wait_for_a_group_of_copies_is_sampled_behind_depbar():
 
 
 @pytest.mark.parametrize(
-    ("bypass", "stride", "passes"), [(".BYPASS", 16, 4), (".BYPASS", 64, 4), ("", 16, 8)]
+    ("bypass", "stride", "passes", "tolerance"),
+    [(".BYPASS", 16, 4, 0.02), (".BYPASS", 64, 4, 0.04), ("", 16, 8, 0.02)],
 )
-def test_a_copy_that_bypasses_l1_takes_the_banks_only_for_its_bytes(bypass, stride, passes):
+def test_a_copy_that_bypasses_l1_takes_the_banks_only_for_its_bytes(bypass, stride, passes, tolerance):
     gpu = warm_gpu(lsu__wavefront_cycles=16)
     start = [*lane_addresses(stride), op("SHF.L.U32 R5, R0, 0x4, RZ", stall=5)]
     copy = op(f"LDGSTS.E{bypass}.128 [R5], [R2.64]")
     short, long = (timed([*start, *[copy] * n], gpu, shared_bytes=512).cycles for n in (32, 64))
-    assert (long - short) / 32 == pytest.approx(16 * passes, rel=0.04)
+    assert (long - short) / 32 == pytest.approx(16 * passes, rel=tolerance)
 
 
 def test_a_commit_takes_no_pass_over_the_banks():
