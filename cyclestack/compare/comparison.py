@@ -51,8 +51,7 @@ def compare_launch(simulated: KernelProfile, gpu: Gpu, measurement: Measurement)
     if measurement.cycles:
         errors["cycles"] = simulated.cycles / measurement.cycles - 1
     counts = _count_tables(simulated, measurement)
-    for name, (real, ours) in counts.items():
-        errors[name] = float(real.sub(ours, fill_value=0).abs().sum() / real.sum())
+    errors |= {name: _count_distance(*pair) for name, pair in counts.items()}
 
     tables = _stall_tables(simulated, measurement)
     noise = {name: sampling_noise(ours, int(real.sum())) for name, (real, ours) in tables.items()}
@@ -138,6 +137,10 @@ def _count_tables(simulated: KernelProfile, measurement: Measurement) -> dict[st
         for name in COUNT_NAMES
         if name in measurement.counts and measurement.counts[name].any()
     }
+
+
+def _count_distance(real: "pd.Series[float]", ours: "pd.Series[float]") -> float:
+    return float(real.sub(ours, fill_value=0).abs().sum() / max(real.sum(), 1))
 
 
 def _stall_tables(simulated: KernelProfile, measurement: Measurement) -> dict[str, _Pair]:
@@ -228,8 +231,7 @@ def _count_error(simulated: KernelProfile, measurement: Measurement, counts: dic
     code = simulated.code.instructions
     retried = [code[position].pc for loop in ordering_of(simulated.code).loops for position in loop.retried]
     if "executed" in counts:
-        real, ours = (each.drop(retried, errors="ignore") for each in counts["executed"])
-        return float(real.sub(ours, fill_value=0).abs().sum() / max(real.sum(), 1))
+        return _count_distance(*(each.drop(retried, errors="ignore") for each in counts["executed"]))
     total = measurement.metrics.get("smsp__inst_executed.sum")
     return abs(simulated.warp_instructions / total - 1) if total and not retried else 0.0
 

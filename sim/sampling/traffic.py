@@ -58,7 +58,7 @@ def whole_traffic(trace: Trace, gpu: Gpu, census: Census, survey: Survey, whole_
     marks, blocks, wave = survey.marks, trace.shape.blocks, wave_blocks(trace, gpu)
     touched, whole = survey.sectors[-1, :, TOUCHED], census.global_sectors * marks[-1]
     # The rest of a block is taken to go on as it began, and so is the rest of the grid.
-    sectors = survey.sectors * np.divide(whole, touched, out=np.ones(len(whole)), where=touched > 0)[:, None]
+    sectors = survey.sectors * _per_touch(whole, survey)[:, None]
     if marks[-1] < blocks:
         half = min(np.searchsorted(marks, marks[-1] / 2), len(marks) - 2)
         rate = (sectors[-1] - sectors[half]) / (marks[-1] - marks[half])
@@ -72,7 +72,12 @@ def whole_traffic(trace: Trace, gpu: Gpu, census: Census, survey: Survey, whole_
     for loads, begun in _unreached_loads(is_begun, is_read & is_late, is_looped, buffers):
         per_sector = sectors[:, begun].sum(axis=1, keepdims=True) / whole[begun].sum()
         sectors[:, loads], is_late[loads] = per_sector * whole[loads, None], False
-    first = _first_share(whole_blocks) * census.global_sectors * blocks * is_late
+    first = (
+        _per_touch(whole_blocks.sectors[-1, :, FIRST], whole_blocks)
+        * census.global_sectors
+        * blocks
+        * is_late
+    )
     sectors += (marks / blocks)[:, None, None] * _epilogue(first, is_read, buffers)
     if is_small and not survey.work:
         _read_once(sectors, buffers, gpu.l2.partitions)
@@ -99,9 +104,10 @@ def _unreached_loads(
             yield users[is_late[users]], users[is_begun[users]]
 
 
-def _first_share(survey: Survey) -> Array:
-    first, touched = survey.sectors[-1, :, FIRST], survey.sectors[-1, :, TOUCHED]
-    return np.asarray(np.divide(first, touched, out=np.ones(len(first)), where=touched > 0))
+def _per_touch(sectors: Array, survey: Survey) -> Array:
+    """Divide by the sectors that each instruction touched in the survey. Give 1 where it touched none."""
+    touched = survey.sectors[-1, :, TOUCHED]
+    return np.asarray(np.divide(sectors, touched, out=np.ones(len(touched)), where=touched > 0))
 
 
 def _epilogue(first: Array, is_read: Array, buffers: dict[Buffer, list[int]]) -> Array:
